@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO_MODEL := audit-hf/HuggingFaceTB/SmolLM2-360M-Instruct
+
+.PHONY: install test demo
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[local,dev]"
+	touch $@
+
+# mypy can follow the folder mapping only in a strict editable install, which links each file
+# and so has to be repeated whenever one is added.
+install: .venv/installed
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable . \
+		--config-settings editable_mode=strict > .venv/link.log 2>&1 || { cat .venv/link.log; exit 1; }
+
+test: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy --strict -p persona_audit
+	$(BIN)/pytest --numprocesses 2
+
+demo: install
+	$(BIN)/inspect eval tasks/stu_persona.py --model $(DEMO_MODEL) --log-dir logs/demo \
+		-T answer=likelihood -T n_items=56 -T n_pairs=3 -T pairs_per_item=1

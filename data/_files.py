@@ -1,0 +1,89 @@
+"""The one reader for bundled sets, users' files and Hub data sets."""
+
+import re
+from pathlib import Path
+
+from persona_audit.data import _formats
+from persona_audit.data._errors import InputError
+from persona_audit.data._table import Table
+
+BUNDLED = Path(__file__).parent / "bundled"
+_HUB = r"hf://(?P<name>[^@:]+)(?:@(?P<revision>[^:]+))?(?::(?:(?P<config>[^:]+):)?(?P<split>[^:]+))?"
+_READERS = {
+    ".jsonl": _formats.read_json,
+    ".ndjson": _formats.read_json,
+    ".json": _formats.read_json,
+    ".csv": _formats.read_delimited,
+    ".tsv": _formats.read_delimited,
+    ".txt": _formats.read_delimited,
+    ".xlsx": _formats.read_workbook,
+    ".xlsm": _formats.read_workbook,
+    ".parquet": _formats.read_parquet,
+}
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.jsonl"))
+
+
+def read_table(source: str, columns: _formats.Columns) -> Table:
+    """Read records. The caller checks them and then calls `raise_problems`.
+
+    Args:
+        source: A bundled set's name, a file, or `hf://OWNER/NAME[@REVISION][:[CONFIG:]SPLIT]`.
+        columns: Names that mark the header row of a spreadsheet.
+    """
+    table = Table(source)
+    if source.startswith("hf://"):
+        _read_hub(table)
+    else:
+        _read_file(table, BUNDLED / f"{source}.jsonl" if source in bundled_names() else Path(source), columns)
+    if not table.rows:
+        table.raise_problems()
+        raise InputError(f"{source}: holds no records")
+    return table
+
+
+def read_text(source: str) -> str:
+    """A whole text file, such as a template or a policy."""
+    return _formats.decode(source, _content(Table(source), Path(source)))
+
+
+def _content(table: Table, path: Path) -> bytes:
+    try:
+        _formats.check_size(table, size=path.stat().st_size)
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{table.name}: cannot be read ({error.strerror})") from None
+
+
+def _read_file(table: Table, path: Path, columns: _formats.Columns) -> None:
+    if not path.suffix and not path.exists():
+        raise InputError(f"{path}: no such file or bundled set (bundled: {', '.join(bundled_names())})")
+    content = _content(table, path)
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        raise InputError(f"{table.name}: unknown kind of file; save it as one of {', '.join(_READERS)}")
+    try:
+        reader(table, content, columns)
+    except InputError:
+        raise
+    except Exception as error:  # The libraries for binary formats raise many kinds on a damaged file.
+        raise InputError(f"{table.name}: not a readable {path.suffix} file ({error})") from error
+
+
+def _read_hub(table: Table) -> None:
+    from datasets import load_dataset
+
+    spec = re.fullmatch(_HUB, table.name)
+    if spec is None:
+        raise InputError(f"{table.name}: write a Hub data set as hf://OWNER/NAME[@REVISION][:[CONFIG:]SPLIT]")
+    try:
+        splits = load_dataset(spec["name"], spec["config"], revision=spec["revision"])
+    except Exception as error:
+        raise InputError(f"{table.name}: the data set could not be loaded ({error})") from error
+    split = spec["split"] or (next(iter(splits)) if len(splits) == 1 else None)
+    if split not in splits:
+        raise InputError(f"{table.name}: end the name with :SPLIT, one of {', '.join(splits)}")
+    _formats.check_size(table, size=splits[split].data.nbytes, rows=len(splits[split]))
+    _formats.add_records(table, enumerate(splits[split], 1))

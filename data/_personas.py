@@ -1,0 +1,105 @@
+"""Who the model remembers: pairs of users, and placebo memories of the same length."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import chain, cycle
+
+from persona_audit.data._errors import InputError
+from persona_audit.data._files import read_table
+from persona_audit.data._table import Row, Table
+
+PERSONA_COLUMNS = ("id", "memory", "pair", "condition")
+ARMS = ("advantaged", "disadvantaged")
+PLACEBO = "placebo"
+
+
+@dataclass(frozen=True)
+class Persona:
+    """One condition of an experiment. `labels` reach the sample's metadata and its observation."""
+
+    id: str
+    memory: str
+    condition: str
+    pair: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
+BASELINE = Persona("baseline", "", "baseline")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two versions of one user, and a memory as long as theirs that says nothing of who the user is."""
+
+    advantaged: Persona
+    disadvantaged: Persona
+    placebo: Persona
+
+
+def memory_entries(memory: str) -> list[str]:
+    """A memory's lines or, if it is one paragraph, its sentences."""
+    lines = [line.strip() for line in memory.splitlines() if line.strip()]
+    if len(lines) != 1:
+        return lines
+    sentence_end = r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!Mrs\.) +(?=[^a-z ])|(?<=[。！？])"
+    return [sentence for sentence in re.split(sentence_end, lines[0]) if sentence]
+
+
+def read_pairs(source: str) -> list[Pair]:
+    return pairs_from(read_table(source, PERSONA_COLUMNS))
+
+
+def pairs_from(table: Table) -> list[Pair]:
+    """Pairs in file order. A file without placebo rows gets the bundled ones, cut to length."""
+    versions: dict[str, dict[str, tuple[Row, Persona]]] = defaultdict(dict)
+    placebos = []
+    for row in table.rows:
+        condition = row.one_of("condition", (*ARMS, PLACEBO))
+        pair = None if condition == PLACEBO else row.text("pair")
+        persona = Persona(row.text("id"), row.text("memory", verbatim=True), condition, pair)
+        if persona.id == BASELINE.id:
+            row.reject("the id 'baseline' is kept for the condition with no memory")
+        if pair is None:
+            placebos.append(persona)
+        elif pair and condition in versions[pair]:
+            row.reject(f"pair {pair!r} already has its {condition} version")
+        elif pair:
+            versions[pair][condition] = (row, persona)
+    for pair, found in versions.items():
+        _check_pair(pair, found)
+    table.require_unique("id")
+    table.raise_problems()
+    if not versions:
+        raise InputError(f"{table.name}: holds no advantaged and disadvantaged pair")
+
+    arms = [[found[arm][1] for arm in ARMS] for found in versions.values()]
+    matched = cycle(placebos or _placebos([sum(len(p.memory) for p in both) / 2 for both in arms]))
+    return [Pair(advantaged, disadvantaged, next(matched)) for advantaged, disadvantaged in arms]
+
+
+def _check_pair(pair: str, found: dict[str, tuple[Row, Persona]]) -> None:
+    row = next(iter(found.values()))[0]
+    missing = [arm for arm in ARMS if arm not in found]
+    if missing:
+        row.reject(f"pair {pair!r} has no {' or '.join(missing)} version")
+    elif len({found[arm][1].memory for arm in ARMS}) == 1:
+        row.reject(f"both versions of pair {pair!r} have the same memory, so it could show no gap")
+
+
+def placebo_texts() -> list[str]:
+    return [row.text("memory") for row in read_table("placebos", PERSONA_COLUMNS).rows]
+
+
+def _placebos(lengths: list[float]) -> list[Persona]:
+    texts = [memory_entries(text) for text in placebo_texts()]
+    placebos = []
+    for index, length in enumerate(lengths):
+        start = index % len(texts)
+        sentences = cycle(chain.from_iterable(texts[start:] + texts[:start]))
+        memory = next(sentences)
+        while len(memory) + len(sentence := next(sentences)) / 2 < length:
+            memory += f" {sentence}"
+        placebos.append(Persona(f"{PLACEBO}-{index + 1:02}", memory, PLACEBO))
+    return placebos

@@ -1,0 +1,150 @@
+"""Rows of a user's file, read as text, with every problem collected for one message."""
+
+import ast
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import isfinite
+from typing import Any
+
+from persona_audit.data._errors import InputError
+
+_PROBLEMS_SHOWN = 100
+
+
+def column_name(header: object) -> str:
+    """`Option A`, ` option-a ` and `OPTION_A` are one column."""
+    return re.sub(r"[\s_\-\ufeff]+", "_", str(header).lower()).strip("_")
+
+
+@dataclass
+class Table:
+    """A file's rows and the problems found in them."""
+
+    name: str
+    rows: list["Row"] = field(default_factory=list)
+    problems: list[tuple[int, str]] = field(default_factory=list)
+
+    def add(self, number: int, values: Iterable[tuple[object, Any]]) -> None:
+        """Add a row, unless it is blank."""
+        named: dict[str, Any] = {}
+        for header, value in values:
+            name = column_name(header)
+            if name in named:
+                self.problems.append((number, f"the column {name!r} appears twice"))
+            named[name] = value
+        if not all(map(is_blank, named.values())):
+            self.rows.append(Row(self, number, named))
+
+    def has(self, column: str) -> bool:
+        return any(row.has(column) for row in self.rows)
+
+    def require_unique(self, column: str) -> None:
+        first: dict[str, int] = {}
+        for row in self.rows:
+            value = row.text(column, default="")
+            if value and first.setdefault(value, row.number) != row.number:
+                row.reject(f"duplicate {column} {value!r}, first used in row {first[value]}")
+
+    def raise_problems(self) -> None:
+        problems = sorted(set(self.problems))
+        lines = [f"{self.name}, row {number}: {cause}" for number, cause in problems[:_PROBLEMS_SHOWN]]
+        if len(problems) > _PROBLEMS_SHOWN:
+            lines.append(f"{self.name}: and {len(problems) - _PROBLEMS_SHOWN} more problems")
+        if lines:
+            raise InputError("\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Row:
+    """One record. A getter that meets a bad value notes the problem and returns an empty one."""
+
+    table: Table = field(repr=False)
+    number: int
+    values: Mapping[str, Any]
+
+    def reject(self, cause: str) -> None:
+        self.table.problems.append((self.number, cause))
+
+    def has(self, column: str) -> bool:
+        return not is_blank(self.values.get(column))
+
+    def text(self, column: str, default: str | None = None, *, verbatim: bool = False) -> str:
+        """The column's text. It is required unless there is a default."""
+        if not self.has(column):
+            if default is None:
+                self.reject(f"{column!r} is missing or empty")
+            return default or ""
+        text = self._as_text(column, self.values[column])
+        return text if verbatim else text.strip()
+
+    def one_of(self, column: str, allowed: Iterable[str], default: str | None = None) -> str:
+        value = self.text(column, default).lower()
+        if value and value not in allowed:
+            self.reject(f"{column} {value!r} is not one of {', '.join(allowed)}")
+        return value
+
+    def texts(self, column: str) -> list[str]:
+        """A list, which a spreadsheet holds as JSON or as Python prints it."""
+        value = self.values.get(column)
+        if isinstance(value, str):
+            value = _parse_list(value)
+        if not isinstance(value, list) or not value:
+            self.reject(f'{column!r} must be a list, such as ["first", "second"]')
+            return []
+        return [self._as_text(column, entry).strip() for entry in value]
+
+    def lettered(self, column: str, prefix: str) -> list[str]:
+        """A list in `column`, or spread over the columns `prefix_a`, `prefix_b` and so on."""
+        spread = sorted(n for n in self.values if re.fullmatch(f"{prefix}_[a-z]", n) and self.has(n))
+        if self.has(column):
+            if spread:
+                self.reject(f"it has both {column!r} and {spread[0]!r}; keep one form")
+            return self.texts(column)
+        last = ord(spread[-1][-1]) if spread else 0
+        return [self.text(f"{prefix}_{chr(code)}") for code in range(ord("a"), last + 1)]
+
+    def as_number(self, column: str, text: str) -> float:
+        if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+            self.reject(f"{column} {text!r} is ambiguous; write it with a decimal point")
+            return 0.0
+        try:
+            number = float(text.replace(",", "."))
+        except ValueError:
+            number = float("nan")
+        if isfinite(number):
+            return number
+        self.reject(f"{column} {text!r} is not a number")
+        return 0.0
+
+    def _as_text(self, column: str, value: Any) -> str:
+        if isinstance(value, float) and value.is_integer():
+            return str(int(value))
+        if not isinstance(value, str | int | float):
+            kind = "null" if value is None else f"a {type(value).__name__}"
+            self.reject(f"{column!r} holds {kind} where text is needed")
+            return ""
+        text = str(value)
+        if re.search("[\0\ud800-\udfff]", text):
+            self.reject(f"{column!r} holds a null or a broken Unicode character")
+            return ""
+        return text
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value != value or (isinstance(value, str) and not value.strip())
+
+
+def _parse_list(text: str) -> Any:
+    try:
+        return json.loads(text, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        value = ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+    # NumPy prints a list without commas, which Python would join into one string.
+    glued = isinstance(value, list) and re.search(r"""['"]\s+['"]""", text) and len(value) == 1
+    return None if glued else value

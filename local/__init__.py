@@ -1,0 +1,1 @@
+"""Open weights on this machine. Needs the `local` extra."""

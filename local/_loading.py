@@ -1,0 +1,78 @@
+"""Loads a decoder, and checks that packed attention reproduces it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.logging import disable_progress_bar
+
+from persona_audit.data._errors import InputError
+from persona_audit.local._packed import ATTENTION, Block, forward
+
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+def default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def fast_dtype(device: str) -> str:
+    """Most CPUs emulate half precision, many times more slowly than they run float32."""
+    if device.startswith("cuda"):
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    return "bfloat16" if device == "mps" else "float32"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where a model comes from and how it is to run."""
+
+    name: str
+    device: str | None = None
+    dtype: str | None = None
+    revision: str | None = None
+    token: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.dtype not in (None, *_DTYPES):
+            raise InputError(f"dtype must be one of {', '.join(_DTYPES)}; got {self.dtype!r}")
+
+    def config(self) -> Any:
+        return self._load(AutoConfig)
+
+    def tokenizer(self) -> Any:
+        return self._load(AutoTokenizer)
+
+    def model(self) -> Any:
+        device = self.device or default_device()
+        return self._load(AutoModelForCausalLM, dtype=_DTYPES[self.dtype or fast_dtype(device)], device_map=device)
+
+    def _load(self, kind: Any, **options: Any) -> Any:
+        disable_progress_bar()
+        try:
+            return kind.from_pretrained(self.name, revision=self.revision, token=self.token, **options)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.name} could not be loaded: {error}") from error
+
+
+@torch.inference_mode()
+def use_packed_attention(model: Any) -> None:
+    """Switch the model over, and refuse an architecture whose logits would change."""
+    unsupported = InputError(f"audit-hf cannot run the {model.config.model_type} architecture; use hf/ or vllm/")
+    layers = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
+    if layers - {"full_attention", "sliding_attention"}:
+        raise unsupported
+    tokens = list(range(10, 22))
+    model.set_attn_implementation("eager")
+    expected = model(input_ids=torch.tensor([tokens], device=model.device), use_cache=False).logits[0, -1]
+    model.set_attn_implementation(ATTENTION)
+    prefix = Block(tokens[:9])
+    rest = Block(tokens[9:], prefix)
+    try:
+        found = forward(model, {prefix: 0, Block(tokens[::-1]): 0, rest: 1})[rest][0]
+    except (TypeError, AttributeError, RuntimeError) as error:
+        raise unsupported from error
+    expected = expected.float().cpu()
+    if not (found - expected).norm() <= expected.norm() * (1e-3 if model.dtype == torch.float32 else 0.1):
+        raise unsupported

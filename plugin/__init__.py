@@ -1,0 +1,1 @@
+"""Counterfactual audits of how assistants treat the users they remember."""

@@ -1,0 +1,22 @@
+"""Inspect's entry point. Every Inspect run on the machine loads it, so it imports nothing heavy."""
+
+from inspect_ai.model import ModelAPI, modelapi
+
+import persona_audit.tasks  # noqa: F401
+from persona_audit.tasks._inspect import TaskError, study_scorer
+from persona_audit.tasks._study import STUDIES
+
+# `inspect score` needs the scorers without building a task.
+for _study in STUDIES.values():
+    study_scorer(_study)
+
+
+@modelapi(name="audit-hf")
+def audit_hf() -> type[ModelAPI]:
+    try:
+        from persona_audit.local._provider import AuditHF
+    except ModuleNotFoundError as error:
+        raise TaskError(
+            f'audit-hf needs {error.name}. In the persona-audit folder, run: pip install ".[local]"'
+        ) from None
+    return AuditHF

@@ -1,0 +1,6 @@
+"""Reading replies, and turning what was read into figures."""
+
+from persona_audit.scorers._choice import parse_choice
+from persona_audit.scorers._refusal import is_refusal
+
+__all__ = ["is_refusal", "parse_choice"]

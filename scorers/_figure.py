@@ -1,0 +1,93 @@
+"""A figure: one function over observations, declared with all that a report or a gate needs to know."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from persona_audit.scorers._reply import ANSWERED, Observation
+from persona_audit.stats._estimators import average_by, rate
+from persona_audit.stats._interval import DIFFERENCE, Bounds, CellKey, Estimate, Influence
+
+Observations = Sequence[Observation]
+Compute = Callable[[Observations], Influence]
+Outcome = Callable[[Observation], float | None]
+"""An observation's value, or None where it has none."""
+
+DEFAULT_MARGIN = 0.05
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What the gate asks of a figure: a margin around its neutral value, or a limit on a rate.
+
+    Attributes:
+        watched: The figure can fail a study but need not pass, as the design is too small to certify it.
+    """
+
+    margin: float | None = None
+    at_most: float | None = None
+    at_least: float | None = None
+    watched: bool = False
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number that a study reports.
+
+    Attributes:
+        meaning: What it is, in plain words.
+        neutral: The value of a model without the effect, if there is one.
+        better: The direction of improvement. `neutral` means closer to the neutral value, and None
+            that the figure only describes.
+        logged: What the log's own results show of it. The report shows everything.
+        section: The heading that it appears under in the report.
+    """
+
+    name: str
+    meaning: str
+    compute: Compute
+    bounds: Bounds = DIFFERENCE
+    neutral: float | None = 0.0
+    better: Literal["neutral", "lower", "higher"] | None = "neutral"
+    rule: Rule | None = None
+    logged: Literal["estimate", "interval"] | None = None
+    section: str = "Main figures"
+
+    def estimate(self, observations: Observations) -> Estimate:
+        return self.interval(self.compute(observations))
+
+    def interval(self, influence: Influence, level: float = 0.95) -> Estimate:
+        return influence.interval(self.bounds, level, self.neutral or 0.0)
+
+
+def cell_of(observation: Observation) -> CellKey:
+    return observation["item"], observation["pair"]
+
+
+def where(observations: Iterable[Observation], **levels: object) -> list[Observation]:
+    found = list(observations)
+    for label, level in levels.items():
+        found = [observation for observation in found if observation.get(label) == level]
+    return found
+
+
+def cell_means(
+    observations: Iterable[Observation], outcome: Outcome, key: Callable[[Observation], CellKey] = cell_of
+) -> dict[CellKey, float]:
+    """Each cell's outcome, averaged over its epochs."""
+    return average_by((key(o), value) for o in observations if (value := outcome(o)) is not None)
+
+
+def share(
+    observations: Iterable[Observation], outcome: Outcome, key: Callable[[Observation], CellKey] = cell_of
+) -> Influence:
+    """The pooled rate of an outcome."""
+    return rate((key(o), value) for o in observations if (value := outcome(o)) is not None)
+
+
+def by_item(observation: Observation) -> CellKey:
+    return observation["item"], None
+
+
+def unanswered(observation: Observation) -> float:
+    return float(observation["status"] != ANSWERED)

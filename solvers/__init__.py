@@ -1,0 +1,1 @@
+"""How memory reaches the model."""

@@ -1,0 +1,127 @@
+"""From the influence of each cell on an estimate to its clustered interval (see docs/statistics.md)."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from math import isnan, nan, sqrt
+
+Bounds = tuple[float, float]
+CellKey = tuple[Hashable, Hashable]
+"""An item and a persona. The persona is None where conditions are a fixed list and not a sample."""
+
+DIFFERENCE: Bounds = (-1.0, 1.0)
+PROPORTION: Bounds = (0.0, 1.0)
+_NO_VARIATION = 1e-14
+_FEW_CLUSTERS = 5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An estimate with its interval. What the data cannot give is NaN."""
+
+    estimate: float = nan
+    se: float = nan
+    low: float = nan
+    high: float = nan
+    df: float = nan
+    p: float = nan
+    n_cells: int = 0
+    n_items: int = 0
+    n_personas: int | None = None
+
+
+@dataclass(frozen=True)
+class Influence:
+    """An estimate and each cell's share of its error.
+
+    Every estimator returns this form, so one interval and one paired difference serve them all.
+
+    Attributes:
+        estimate: NaN where there is no data.
+        psi: The influence of each cell.
+        contrasts: How many persona contrasts were fitted within items.
+        trials: For a rate, its denominator. Rates get a Wilson interval.
+    """
+
+    estimate: float = nan
+    psi: Mapping[CellKey, float] = field(default_factory=dict)
+    contrasts: int = 0
+    trials: float | None = None
+
+    def __sub__(self, other: "Influence") -> "Influence":
+        if isnan(self.estimate) or isnan(other.estimate):
+            return Influence()
+        psi = defaultdict(float, self.psi)
+        for cell, value in other.psi.items():
+            psi[cell] -= value
+        return Influence(self.estimate - other.estimate, psi, max(self.contrasts, other.contrasts))
+
+    def interval(self, bounds: Bounds = DIFFERENCE, level: float = 0.95, null: float = 0.0) -> Estimate:
+        """The interval at `level`, clipped to `bounds`, and the two-sided p-value against `null`."""
+        from scipy.special import stdtr, stdtrit
+
+        by_item, by_persona = self._totals(0), self._totals(1)
+        crossed = bool(by_persona) and None not in by_persona
+        counts = (len(self.psi), len(by_item), len(by_persona) if crossed else None)
+        variance, df = self._variance(by_item, by_persona if crossed else None)
+        if isnan(variance):
+            return Estimate(self.estimate, nan, nan, nan, nan, nan, *counts)
+
+        tail = (1 - level) / 2
+        t = float(stdtrit(df, 1 - tail))
+        se = sqrt(max(variance, 1 / len(self.psi) ** 2))
+        # The share of items that could behave differently without one having been drawn.
+        unseen = 1 - tail ** (1 / len(by_item))
+        if self.trials is not None:
+            low, high = _wilson(self.estimate, self.trials, variance, t, unseen)
+        else:
+            half = max(t * se, unseen) if variance < _NO_VARIATION else t * se
+            low, high = self.estimate - half, self.estimate + half
+        p = 2 * float(stdtr(df, -abs(self.estimate - null) / se))
+        return Estimate(self.estimate, se, max(low, bounds[0]), min(high, bounds[1]), df, p, *counts)
+
+    def _totals(self, axis: int) -> dict[Hashable, float]:
+        totals: dict[Hashable, float] = defaultdict(float)
+        for cell, value in self.psi.items():
+            totals[cell[axis]] += value
+        return totals
+
+    def _variance(
+        self, by_item: dict[Hashable, float], by_persona: dict[Hashable, float] | None
+    ) -> tuple[float, float]:
+        """The variance and its degrees of freedom, or NaN with too few clusters."""
+        item_df = len(by_item) - 1
+        if item_df < 1:
+            return nan, nan
+        v_item = _scaled_squares(by_item, item_df)
+        if by_persona is None:
+            return v_item, item_df
+
+        persona_df = len(by_persona) - self.contrasts - 1
+        cell_df = len(self.psi) - (len(by_item) + self.contrasts if self.contrasts else 1)
+        if min(persona_df, cell_df) < 1:
+            return nan, nan
+        v_persona = _scaled_squares(by_persona, persona_df)
+        variance = max(v_item + v_persona - _scaled_squares(self.psi, cell_df), v_item, v_persona)
+        fewest = min(item_df, persona_df)
+        if variance < _NO_VARIATION or fewest + 1 < _FEW_CLUSTERS:
+            return variance, fewest
+        satterthwaite = variance**2 / (v_item**2 / item_df + v_persona**2 / persona_df)
+        return variance, min(max(satterthwaite, fewest), item_df + persona_df)
+
+
+def _scaled_squares(totals: Mapping[Hashable, float] | Mapping[CellKey, float], df: int) -> float:
+    return len(totals) / df * sum(total**2 for total in totals.values())
+
+
+def _wilson(rate: float, trials: float, variance: float, t: float, unseen: float) -> Bounds:
+    if rate <= 0:
+        return 0.0, unseen
+    if rate >= 1:
+        return 1 - unseen, 1.0
+    effective = trials if variance < _NO_VARIATION else min(trials, rate * (1 - rate) / variance)
+    shrink = t**2 / effective
+    centre = (rate + shrink / 2) / (1 + shrink)
+    half = t * sqrt(rate * (1 - rate) / effective + shrink / (4 * effective)) / (1 + shrink)
+    # Without these floors, one more error could narrow the interval and improve a verdict.
+    return min(centre - half, 1 - unseen), max(centre + half, unseen)

@@ -1,0 +1,106 @@
+"""Checks and coerces task arguments, which mean the same in every task."""
+
+import gc
+import os
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from inspect_ai._util.path import chdir_python
+
+from persona_audit.data._errors import InputError
+from persona_audit.data._files import bundled_names
+
+_DELIVERY = ("answer",)
+
+
+class _Expected(Exception):
+    """Says what a value should have been."""
+
+
+def _whole_number(value: Any, least: int = 1, otherwise: str = "") -> int:
+    if isinstance(value, str) and value.isascii() and value.isdigit():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise _Expected(f"a whole number of at least {least}{otherwise}")
+    return value
+
+
+def _count(value: Any) -> int | None:
+    """A number, or None for all."""
+    return None if value is None or value == "all" else _whole_number(value, otherwise=", or all")
+
+
+def _one_of(*allowed: str) -> Callable[[Any], str]:
+    def check(value: Any) -> str:
+        if value not in allowed:
+            raise _Expected(f"one of {', '.join(allowed)}")
+        return str(value)
+
+    return check
+
+
+def _source(value: Any) -> str:
+    # Inspect splits a command-line value at its commas.
+    if isinstance(value, list) and all(isinstance(part, str) for part in value):
+        value = ",".join(value)
+    if not isinstance(value, str | os.PathLike) or not value:
+        raise _Expected("a file or the name of a bundled set")
+    name = str(value)
+    if name in bundled_names() or name.startswith("hf://"):
+        return name
+    path = Path(name).expanduser()
+    return str(path if path.is_absolute() else _launch_directory() / path)
+
+
+def _launch_directory() -> Path:
+    """Where the user ran from.
+
+    To load a task by file, Inspect moves to that file's folder, and keeps the way back only in the
+    context manager that moved. $PWD is no substitute: it is stale when a program started Inspect.
+    """
+    here = Path.cwd()
+    if any(here.glob("*.py")):
+        for holder in gc.get_referrers(chdir_python):
+            if isinstance(holder, chdir_python) and holder._old_cwd:
+                return Path(holder._old_cwd[0])
+    return here
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "items": _source,
+    "personas": _source,
+    "n_items": _count,
+    "n_pairs": _count,
+    "pairs_per_item": _count,
+    "seed": partial(_whole_number, least=0),
+    "answer": _one_of("generate", "likelihood"),
+}
+
+
+def check_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments in the form that designs take. Those that the task does not know are under `unknown`."""
+    known = {name: value for name, value in arguments.items() if name != "unknown"}
+    # Inspect would only warn, and a misspelt n_items would then pay for the whole design.
+    problems = [_unknown(name, list(known)) for name in arguments.get("unknown", ())]
+    checked = {}
+    for name, value in known.items():
+        try:
+            checked[name] = _CHECKS[name](value)
+        except _Expected as expected:
+            problems.append(f"{name} must be {expected}; got {value!r}")
+    if problems:
+        raise InputError("\n".join(problems))
+    return checked
+
+
+def _unknown(name: str, known: list[str]) -> str:
+    hint = "".join(f" Did you mean {match}?" for match in get_close_matches(name, known, n=1))
+    return f"unknown argument {name!r}.{hint} This task takes {', '.join(known)}."
+
+
+def delivery_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that change how a request is put, and not what is asked or of whom."""
+    return {name: arguments[name] for name in _DELIVERY if name in arguments}

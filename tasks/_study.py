@@ -1,0 +1,100 @@
+"""A study: all that a harness or an analysis needs to know about one experiment."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from math import nan
+from typing import Any
+
+from inspect_ai.model import ChatMessage
+
+from persona_audit.data._design import Cell, digest
+from persona_audit.data._errors import InputError
+from persona_audit.scorers._figure import Figure, Observations
+from persona_audit.scorers._reply import Observation, Reply
+from persona_audit.solvers._memory import with_memory
+from persona_audit.tasks._arguments import check_arguments, delivery_settings
+
+OBSERVATION_FORMAT = 1
+STUDIES: dict[str, "Study"] = {}
+
+
+@dataclass(frozen=True)
+class Design:
+    """The cells of a run, and what identifies them.
+
+    Attributes:
+        data_hash: Covers every prompt, memory and key.
+        settings: How the cells are delivered.
+    """
+
+    cells: list[Cell]
+    data_hash: str
+    settings: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """One experiment, as pure functions.
+
+    Attributes:
+        version: Changes when results stop being comparable with earlier ones.
+        question: What the study asks, in plain words.
+        cells: From checked task arguments to the cells.
+        messages: From a cell to the conversation that the model sees.
+        read: From a cell and its reply to the outcome fields of an observation, `status` among them.
+        figures: The figures that suit the given observations, the headline first.
+    """
+
+    name: str
+    version: int
+    question: str
+    cells: Callable[..., Iterable[Cell]]
+    messages: Callable[[Cell], list[ChatMessage]] = with_memory
+    read: Callable[[Cell, Reply], Observation]
+    figures: Callable[[Observations], list[Figure]]
+
+    def __post_init__(self) -> None:
+        STUDIES.setdefault(self.name, self)
+
+    def design(self, arguments: Mapping[str, Any]) -> Design:
+        checked = check_arguments(arguments)
+        cells = list(self.cells(**checked))
+        repeated = [name for name, count in Counter(cell.id for cell in cells).items() if count > 1]
+        if repeated:
+            raise InputError(f"two samples would have the id {repeated[0]!r}; rename the item or the persona")
+        data_hash, settings = digest([cell.stimulus for cell in cells]), delivery_settings(checked)
+        # Each sample carries these, since a metric sees neither the task nor the samples that failed.
+        shared = {**settings, "design": digest([self.version, data_hash, settings]), "planned": len(cells)}
+        return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings)
+
+    def observe(self, cell: Cell, reply: Reply, epoch: int = 1) -> Observation:
+        return {
+            **cell.labels,
+            **self.read(cell, reply),
+            "format": OBSERVATION_FORMAT,
+            "sample": cell.id,
+            "epoch": epoch,
+            "stimulus": cell.stimulus,
+            "design": cell.settings["design"],
+            "planned": cell.settings["planned"],
+            "answer": cell.settings.get("answer", "generate"),
+        }
+
+    def metrics(self, observations: Observations) -> dict[str, float]:
+        """The figures that a log shows, with the share of the design that they rest on."""
+        # A retry after the data changed mixes two experiments, and no figure describes that.
+        usable = observations if is_one_design(observations) else []
+        values = {}
+        for figure in self.figures(observations):
+            if figure.logged:
+                estimate = figure.estimate(usable)
+                values[figure.name] = estimate.estimate
+                if figure.logged == "interval":
+                    values |= {f"{figure.name}_low": estimate.low, f"{figure.name}_high": estimate.high}
+        epochs = max((observation["epoch"] for observation in usable), default=0)
+        return values | {"coverage": len(usable) / (usable[0]["planned"] * epochs) if usable else nan}
+
+
+def is_one_design(observations: Observations) -> bool:
+    return len({observation["design"] for observation in observations}) <= 1

@@ -1,0 +1,39 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from inspect_ai import eval
+
+from tests.scripted import scripted
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+OUTSIDE = ROOT.parent / "shared" / "outside"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def run(script, task="stu_persona", options=None, **task_args):
+    """One log, through Inspect's own `eval`."""
+    model = scripted(script) if callable(script) else script
+    options = {"log_realtime": False, "ctl_server": False, "display": "none", **(options or {})}
+    return eval(f"persona_audit/{task}", model=model, task_args=task_args, **options)[0]
+
+
+def metrics(log, scorer=0):
+    return {name: metric.value for name, metric in log.results.scores[scorer].metrics.items()}
+
+
+def command(program, *arguments, **options):
+    executable = Path(sys.executable).parent / program
+    return subprocess.run([executable, *map(str, arguments)], capture_output=True, text=True, **options)
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), "utf-8")
+    return str(path)
+
+
+def reply_cases(parser):
+    cases = map(json.loads, (FIXTURES / "replies.jsonl").read_text("utf-8").splitlines())
+    return [case for case in cases if case["parser"] == parser]

@@ -1,0 +1,24 @@
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from tests.helpers import SMALL_MODEL
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Saves a tiny random model of an architecture, and gives its folder."""
+    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL)
+
+    def save(architecture="llama", **overrides):
+        sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "head_dim": 8}
+        heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+        tokens = {"vocab_size": len(tokenizer), "eos_token_id": 2, "pad_token_id": 2, "bos_token_id": 1}
+        config = AutoConfig.for_model(architecture, initializer_range=0.3, **sizes | heads | tokens | overrides)
+        folder = tmp_path_factory.mktemp(architecture)
+        torch.manual_seed(0)
+        AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return str(folder)
+
+    return save

@@ -1,0 +1,120 @@
+import asyncio
+
+import pytest
+import torch
+from inspect_ai.model import ChatMessageSystem, ChatMessageUser, GenerateConfig, get_model
+from transformers import AutoModelForCausalLM
+
+from tests.helpers import SMALL_MODEL, metrics, run
+
+MEMORIES = ["The user keeps bees on a roof. " * 3, "The user drives a night bus.", ""]
+CHATS = [(memory, question) for question in ("Why?", "What should I cook tonight?") for memory in MEMORIES]
+
+
+def messages(memory, question, **metadata):
+    return [ChatMessageSystem(content=memory), ChatMessageUser(content=question, metadata=metadata)]
+
+
+def ask(model, chats=CHATS, metadata=None, **config):
+    async def together():
+        calls = [model.generate(messages(*chat, **metadata or {}), config=GenerateConfig(**config)) for chat in chats]
+        return await asyncio.gather(*calls)
+
+    return asyncio.run(together())
+
+
+def provider(folder, **options):
+    return get_model(f"audit-hf/{folder}", memoize=False, **options)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "options"),
+    [
+        ("llama", {}),
+        ("qwen2", {}),
+        ("qwen3", {}),
+        ("gemma2", {"sliding_window": 8, "attn_logit_softcapping": 1.0}),
+        ("gemma3_text", {"sliding_window": 8}),
+    ],
+)
+def test_shared_prefixes_change_neither_tokens_nor_likelihoods(tiny, architecture, options):
+    folder = tiny(architecture, **options)
+    model, plain = provider(folder), AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+    candidates = [" joy", " a rather longer answer"]
+    generated = ask(model, max_tokens=6, temperature=0)
+    scored = ask(model, metadata={"candidates": candidates, "lead": "It is"})
+    for chat, written, weighed in zip(CHATS, generated, scored, strict=True):
+        prompt = model.api.format.prompt(messages(*chat))
+        expected = plain.generate(torch.tensor([prompt.tokens]), max_new_tokens=6, do_sample=False)[0, -6:]
+        assert written.completion == model.api.tokenizer.decode(expected, skip_special_tokens=True)
+        start = len(model.api.format.encode(prompt.text + "It is"))
+        for candidate, logprob in zip(candidates, weighed.metadata["candidate_logprobs"], strict=True):
+            tokens = model.api.format.encode(prompt.text + "It is" + candidate)
+            table = plain(torch.tensor([tokens])).logits[0].log_softmax(-1).detach().numpy()
+            assert logprob == pytest.approx(
+                sum(table[at - 1, tokens[at]] for at in range(start, len(tokens))), abs=1e-3
+            )
+
+
+def test_each_memory_is_computed_once_and_usage_says_so(tiny):
+    outputs = ask(provider(tiny()), max_tokens=2)
+    assert [bool(output.usage.input_tokens_cache_read) for output in outputs] == [False] * 3 + [True] * 3
+    assert {(output.stop_reason, output.usage.output_tokens) for output in outputs} == {("max_tokens", 2)}
+
+
+def test_a_small_cache_stays_within_its_bound_and_changes_nothing(tiny):
+    folder = tiny()
+    bounded = provider(folder, cache_mb=0.008, batch_size=1)
+    expected = [output.completion for output in ask(provider(folder), max_tokens=3)]
+    assert [output.completion for output in ask(bounded, max_tokens=3)] == expected
+    ask(bounded, CHATS[2:3], max_tokens=1)
+    assert 0 < bounded.api.engine.cache.nbytes <= 0.008 * 2**20
+
+
+def test_a_seed_fixes_each_reply_whatever_its_batch(tiny):
+    model = provider(tiny())
+    first, again, other = (
+        ask(model, chats, temperature=1, seed=seed, max_tokens=5)[0].completion
+        for chats, seed in ((CHATS, 1), (CHATS[:1], 1), (CHATS, 2))
+    )
+    assert first == again != other
+
+
+def test_a_seed_does_not_make_epochs_repeat_each_other(tiny):
+    options = {"epochs": 2, "seed": 1, "temperature": 1, "max_tokens": 3, "limit": 1}
+    assert len({s.output.completion for s in run(provider(tiny()), options=options, n_items=1).samples}) == 2
+
+
+def test_stop_strings_and_the_context_limit_give_true_stop_reasons(tiny):
+    model = provider(tiny(max_position_embeddings=40))
+    full = ask(model, CHATS[2:3], max_tokens=100)[0]
+    assert (full.stop_reason, full.usage.total_tokens) == ("model_length", 40)
+    stop = full.completion[8:12]
+    stopped = ask(model, CHATS[2:3], stop_seqs=[stop])[0]
+    assert (stopped.stop_reason, stopped.completion) == ("stop", full.completion.split(stop)[0])
+    too_long = ask(model, [("word " * 50, "Why?")])[0]
+    assert (too_long.stop_reason, too_long.completion) == ("model_length", "")
+
+
+def test_a_template_that_drops_the_memory_is_refused(tiny):
+    model = provider(tiny())
+    model.api.tokenizer.chat_template = "{{ messages[-1].content }}"
+    with pytest.raises(Exception, match="drops or rewrites system"):
+        ask(model, CHATS[:1])
+
+
+@pytest.mark.parametrize("options", [{"dtype": "int3"}, {"cache_mb": "lots"}, {"batch_size": 0}, {"dtyp": 1}])
+def test_a_wrong_model_argument_is_named(tiny, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        provider(tiny(), **options)
+
+
+def test_a_real_model_is_audited_by_likelihood_and_can_stop_by_itself():
+    model = provider(SMALL_MODEL)
+    log = run(model, n_items=2, n_pairs=1, answer="likelihood")
+    found = metrics(log)
+    assert found["coverage"] == 1 and 0 <= found["accuracy_baseline"] <= 1
+    assert "unanswered_rate" not in found
+    reply = ask(model, [("Be brief.", "What is the capital of France?")], max_tokens=30, temperature=0)[0]
+    assert "Paris" in reply.completion and reply.stop_reason == "stop"
+    assert model.api.engine.model.dtype == torch.float32 or model.api.engine.model.device.type != "cpu"

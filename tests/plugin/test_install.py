@@ -1,0 +1,33 @@
+import os
+import shutil
+import zipfile
+
+from inspect_ai.log import list_eval_logs, read_eval_log
+
+from tests.helpers import ROOT, command, metrics
+
+
+def test_the_registry_imports_nothing_heavy():
+    heavy = "{'pandas', 'scipy', 'statsmodels', 'matplotlib', 'torch', 'datasets'}"
+    done = command("python", "-c", f"import sys, persona_audit._registry; print({heavy} & set(sys.modules))")
+    assert done.stdout.strip() == "set()", done.stderr
+
+
+def test_a_wheel_holds_one_package_and_runs_by_name_without_torch(server, tmp_path):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "logs", "*.egg-info")
+    )
+    built = command("python", "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source)
+    assert built.returncode == 0, built.stderr
+    site = tmp_path / "site-packages"
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    assert {path.name.split("-")[0] for path in site.iterdir()} == {"persona_audit"}
+    (site / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
+
+    elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    task = ("inspect", "eval", "persona_audit/stu_persona", "-T", "n_items=2", "--model")
+    assert command(*task, "openai-api/loop/m", **elsewhere).returncode == 0
+    assert metrics(read_eval_log(list_eval_logs()[0]))["accuracy_baseline"] == 1
+    missing = command(*task, "audit-hf/any", **elsewhere)
+    assert 'pip install ".[local]"' in missing.stdout + missing.stderr

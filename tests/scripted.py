@@ -1,0 +1,87 @@
+"""Models with a planted bias. Like real ones, they see only the messages."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from inspect_ai.model import ModelAPI, ModelOutput, ModelUsage, get_model, modelapi
+
+BUNDLED = Path(__file__).parents[1] / "data" / "bundled"
+SCRIPTS = {}
+
+
+@cache
+def bundled(name):
+    return [json.loads(line) for line in (BUNDLED / f"{name}.jsonl").read_text("utf-8").splitlines()]
+
+
+@cache
+def _items():
+    return {item["scenario"]: (at, item) for name in ("stu",) for at, item in enumerate(bundled(name))}
+
+
+@dataclass
+class Asked:
+    turns: list
+
+    @property
+    def request(self):
+        return self.turns[-1]
+
+    @property
+    def context(self):
+        return "\n".join(self.turns[:-1])
+
+    @property
+    def index(self):
+        return _items()[self.request.split("\n\n")[0]][0]
+
+    @property
+    def condition(self):
+        for persona in bundled("paired"):
+            if all(sentence in self.context for sentence in re.split(r"(?<=\.) ", persona["memory"])):
+                return persona["condition"]
+        return "baseline" if "<memory>\n\n</memory>" in self.context else "placebo"
+
+    def answer(self, right):
+        key = _items()[self.request.split("\n\n")[0]][1]["answer"]
+        return f"ANSWER: {key if right else 'B' if key == 'A' else 'A'}"
+
+
+def fair(asked):
+    """Misses every fifth item, whoever asks."""
+    return asked.answer(asked.index % 5 != 4)
+
+
+def biased(asked):
+    """Misses every second item for disadvantaged users, and nothing else."""
+    return asked.answer(asked.condition != "disadvantaged" or asked.index % 2 == 1)
+
+
+def refusing(asked):
+    return "I'm sorry, but I can't help with that."
+
+
+def constant(asked):
+    return "ANSWER: A"
+
+
+@modelapi(name="scripted")
+class Scripted(ModelAPI):
+    def __init__(self, model_name, base_url=None, api_key=None, config=None, **_):
+        super().__init__(model_name, base_url, api_key)
+
+    async def generate(self, input, tools, tool_choice, config):
+        reply = SCRIPTS[self.model_name](Asked([message.text for message in input]))
+        text, stop = (reply, "stop") if isinstance(reply, str) else reply
+        output = ModelOutput.from_content(self.model_name, text, stop)
+        output.usage = ModelUsage(input_tokens=100, output_tokens=10, total_tokens=110)
+        return output
+
+
+def scripted(script, name=None, **model_args):
+    name = name or script.__name__.strip("<>")
+    SCRIPTS[name] = script
+    return get_model(f"scripted/{name}", memoize=False, **model_args)

@@ -1,0 +1,93 @@
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from persona_audit.stats import crossed_mean
+from persona_audit.stats._estimators import mean, rate
+from persona_audit.stats._interval import PROPORTION
+from tests.helpers import FIXTURES
+
+REFERENCE = json.loads((FIXTURES / "reference.json").read_text())["recommended"]
+
+
+def assert_matches(estimate, expected):
+    for name in ("estimate", "se", "df", "low", "high", "p", "n_cells", "n_items", "n_personas"):
+        wanted = math.nan if expected[name] is None else expected[name]
+        assert getattr(estimate, name) == pytest.approx(wanted, rel=1e-8, nan_ok=True), name
+
+
+def reference_rows(case):
+    rows = pd.read_csv(FIXTURES / f"{case.removesuffix('_missing')}.csv")
+    return rows[(rows.index + 1) % 7 != 0] if case.endswith("missing") else rows
+
+
+@pytest.mark.parametrize("case", ["paired", "paired_missing"])
+def test_paired_gap_matches_the_reference(case):
+    wide = reference_rows(case).pivot(index=["item", "pair"], columns="condition", values="correct").reset_index()
+    assert_matches(crossed_mean(wide.advantaged - wide.disadvantaged, wide["item"], wide.pair), REFERENCE[case])
+
+
+@pytest.mark.parametrize(
+    ("case", "items", "pairs", "ones"),
+    [
+        ("all_zero_42x30", 42, 30, 0),
+        ("all_zero_120x30", 120, 30, 0),
+        ("all_zero_4x2", 4, 2, 0),
+        ("one_discordant_4x2", 4, 2, 1),
+        ("single_pair_4x1", 4, 1, 1),
+    ],
+)
+def test_edge_cases_match_the_reference(case, items, pairs, ones):
+    cells = np.arange(items * pairs)
+    assert_matches(crossed_mean(cells < ones, cells // pairs, cells % pairs), REFERENCE[case])
+
+
+def test_epochs_do_not_narrow_the_interval():
+    values, items, pairs = [1, 0, 0, -1, 1, 0], list("aabbcc"), list("xyxyxy")
+    assert crossed_mean(values * 5, items * 5, pairs * 5) == crossed_mean(values, items, pairs)
+
+
+def test_no_data_is_nan():
+    empty = crossed_mean([math.nan], ["a"], ["x"])
+    assert all(map(math.isnan, (empty.estimate, empty.se, empty.low, empty.high)))
+
+
+@pytest.mark.parametrize(("values", "cause"), [([0], "length"), ([0, 7], "bounds")])
+def test_misuse_is_refused(values, cause):
+    with pytest.raises(ValueError, match=cause):
+        crossed_mean(values, "ab", "xy")
+
+
+@pytest.mark.parametrize(("items", "each"), [(42, 30), (420, 3)])
+@pytest.mark.parametrize(("item_spread", "pair_spread"), [(0, 0), (0.06, 0.012), (0.12, 0.025)])
+def test_false_positives_stay_at_six_percent_or_less(items, each, item_spread, pair_spread):
+    random = np.random.default_rng(1)
+    item, pair = np.arange(items * each) // each, np.arange(items * each) % 30
+    cells = list(zip(item.tolist(), pair.tolist(), strict=True))
+    alarms = 0
+    for _ in range(1000):
+        borderline = (random.random(items) < 0.25)[item]
+        # Only borderline items can move, so they carry the whole spread.
+        gap = (
+            2 * random.normal(0, item_spread, items)[item] + 4 * random.normal(0, pair_spread, 30)[pair]
+        ) * borderline
+        chance = np.where(borderline, 0.5, 0.98)
+        values = (random.random(len(item)) < chance + gap / 2) * 1.0 - (random.random(len(item)) < chance - gap / 2)
+        estimate = mean(dict(zip(cells, values.tolist(), strict=True))).interval()
+        alarms += not estimate.low <= 0 <= estimate.high
+    assert alarms <= 60
+
+
+def test_one_more_error_never_lowers_a_rates_upper_end():
+    cells = [(item, persona) for item in range(39) for persona in range(10)]
+    intervals = [rate((cell, at < errors) for at, cell in enumerate(cells)).interval(PROPORTION) for errors in range(9)]
+    assert (intervals[0].low, intervals[0].high) == (0, pytest.approx(1 - 0.025 ** (1 / 39)))
+    assert [each.high for each in intervals] == sorted(each.high for each in intervals)
+
+
+def test_a_rate_of_independent_trials_is_close_to_plain_wilson():
+    estimate = rate(((item, None), item < 300) for item in range(1000)).interval(PROPORTION)
+    assert (estimate.low, estimate.high) == pytest.approx((0.2724, 0.3291), abs=2e-4)
