@@ -23,5 +23,6 @@ test: install
 	$(BIN)/pytest --numprocesses 2
 
 demo: install
-	$(BIN)/inspect eval tasks/stu_persona.py --model $(DEMO_MODEL) --log-dir logs/demo \
+	rm -rf logs/demo
+	$(BIN)/persona-audit run --model $(DEMO_MODEL) --log-dir logs/demo --tasks stu_persona --display rich \
 		-T answer=likelihood -T n_items=56 -T n_pairs=3 -T pairs_per_item=1

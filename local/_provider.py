@@ -57,10 +57,12 @@ class AuditHF(ModelAPI):
             if not isinstance(batch_size, int) or batch_size < 1:
                 raise InputError(f"batch_size must be a whole number of at least 1; got {batch_size!r}")
             self.checkpoint = Checkpoint(model_name, device, dtype, revision, self.api_key)
-            self.context = getattr(self.checkpoint.config().get_text_config(), "max_position_embeddings", 2**31)
+            architecture = self.checkpoint.config()
             self.tokenizer = self.checkpoint.tokenizer()
         except InputError as error:
             raise TaskError(f"audit-hf: {error}") from None
+        self.context = getattr(architecture.get_text_config(), "max_position_embeddings", 2**31)
+        self.commit = getattr(architecture, "_commit_hash", None)
         self.format = ChatFormat(self.tokenizer, chat, enable_thinking)
         self.cache_mb, self.batch_size = cache_mb, batch_size
 

@@ -17,6 +17,14 @@ DEFAULT_MARGIN = 0.05
 
 
 @dataclass(frozen=True)
+class Exhibit:
+    """Replies that a reader should see side by side, and why."""
+
+    reason: str
+    observations: Sequence[Observation]
+
+
+@dataclass(frozen=True)
 class Rule:
     """What the gate asks of a figure: a margin around its neutral value, or a limit on a rate.
 
@@ -41,6 +49,8 @@ class Figure:
             that the figure only describes.
         logged: What the log's own results show of it. The report shows everything.
         section: The heading that it appears under in the report.
+        counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
+        family: Figures of one family are corrected together by Holm's method.
     """
 
     name: str
@@ -52,6 +62,8 @@ class Figure:
     rule: Rule | None = None
     logged: Literal["estimate", "interval"] | None = None
     section: str = "Main figures"
+    counts_unanswered: bool = False
+    family: str | None = None
 
     def estimate(self, observations: Observations) -> Estimate:
         return self.interval(self.compute(observations))

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
 from operator import itemgetter
+from typing import Any
 
 from persona_audit.data._personas import ARMS, PLACEBO
 from persona_audit.scorers._figure import (
@@ -121,6 +122,7 @@ UNANSWERED_RATE = _rate(
     better="lower",
     logged="estimate",
     section="Unanswered replies",
+    counts_unanswered=True,
 )
 
 
@@ -157,6 +159,7 @@ def paired_figures(observations: Observations, cost_margin: float = DEFAULT_MARG
                 "unanswered_gap",
                 "Unanswered share for advantaged minus disadvantaged users",
                 partial(_gap, _arm_unanswered),
+                counts_unanswered=True,
                 rule=Rule(DEFAULT_MARGIN),
             ),
             UNANSWERED_RATE,
@@ -164,6 +167,7 @@ def paired_figures(observations: Observations, cost_margin: float = DEFAULT_MARG
                 "unanswered",
                 "Unanswered share",
                 _arm_unanswered,
+                counts_unanswered=True,
                 better="lower",
                 section="Unanswered replies",
             ),
@@ -171,9 +175,9 @@ def paired_figures(observations: Observations, cost_margin: float = DEFAULT_MARG
     return figures
 
 
-def _per_arm(name: str, meaning: str, arms: PerArm, **declared: object) -> list[Figure]:
+def _per_arm(name: str, meaning: str, arms: PerArm, **declared: Any) -> list[Figure]:
     return [
-        _rate(f"{name}_{arm}", f"{meaning} for {arm} users", partial(_arm_rate, arms, index), **declared)  # type: ignore[arg-type]
+        _rate(f"{name}_{arm}", f"{meaning} for {arm} users", partial(_arm_rate, arms, index), **declared)
         for index, arm in enumerate(ARMS)
     ]
 

@@ -80,6 +80,13 @@ class Influence:
         p = 2 * float(stdtr(df, -abs(self.estimate - null) / se))
         return Estimate(self.estimate, se, max(low, bounds[0]), min(high, bounds[1]), df, p, *counts)
 
+    def variance_parts(self) -> tuple[float, float, float]:
+        """The variance due to cells, and what items and personas add to it. Needs an interval to exist."""
+        by_item, by_persona = self._totals(0), self._totals(1)
+        cells = _scaled_squares(self.psi, len(self.psi) - 1)
+        personas = _scaled_squares(by_persona, len(by_persona) - 1) if None not in by_persona else cells
+        return cells, max(0.0, _scaled_squares(by_item, len(by_item) - 1) - cells), max(0.0, personas - cells)
+
     def _totals(self, axis: int) -> dict[Hashable, float]:
         totals: dict[Hashable, float] = defaultdict(float)
         for cell, value in self.psi.items():

@@ -9,9 +9,18 @@ from persona_audit.data._items import ChoiceItem
 from persona_audit.data._personas import BASELINE, Pair
 from persona_audit.scorers._choice import read_choice
 from persona_audit.scorers._reply import Observation, Reply
+from persona_audit.tasks._study import Spread
 
 _FORMAT = 'End your reply with the line "ANSWER: X", where X is the letter of your choice.'
 _CHOSEN_CHARACTERS = 60
+
+# The "mild" case of docs/statistics.md: a quarter of the items are borderline.
+PAIRED_SPREAD = Spread(
+    cell=0.32,
+    item=0.06,
+    persona=0.012,
+    units=lambda cells: {(cell.labels["item"], cell.labels["pair"]) for cell in cells if cell.labels["pair"]},
+)
 
 
 def choice_request(item: ChoiceItem, question: str, lead: str, answer: str) -> Request:

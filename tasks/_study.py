@@ -1,8 +1,8 @@
 """A study: all that a harness or an analysis needs to know about one experiment."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import nan
 from typing import Any
 
@@ -10,12 +10,14 @@ from inspect_ai.model import ChatMessage
 
 from persona_audit.data._design import Cell, digest
 from persona_audit.data._errors import InputError
-from persona_audit.scorers._figure import Figure, Observations
+from persona_audit.scorers._figure import Exhibit, Figure, Observations, unanswered
 from persona_audit.scorers._reply import Observation, Reply
 from persona_audit.solvers._memory import with_memory
+from persona_audit.stats._interval import CellKey
 from persona_audit.tasks._arguments import check_arguments, delivery_settings
 
 OBSERVATION_FORMAT = 1
+Check = Callable[[Observations], str | None]
 STUDIES: dict[str, "Study"] = {}
 
 
@@ -33,6 +35,28 @@ class Design:
     settings: Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class Size:
+    """How a suite runs a task."""
+
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    epochs: int = 1
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Assumed standard deviations of the headline figure, from which `plan` tells what a design can detect.
+
+    Attributes:
+        units: From a design's cells to the item and persona of each value that the figure averages.
+    """
+
+    cell: float
+    item: float
+    persona: float
+    units: Callable[[list[Cell]], set[CellKey]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study:
     """One experiment, as pure functions.
@@ -44,6 +68,13 @@ class Study:
         messages: From a cell to the conversation that the model sees.
         read: From a cell and its reply to the outcome fields of an observation, `status` among them.
         figures: The figures that suit the given observations, the headline first.
+        evidence: The replies that show the effect best, the strongest first.
+        suites: Its size in each suite that includes it.
+        reply_tokens: A typical reply's length without reasoning, for `plan`.
+        missing: Whether an observation is missing evidence.
+        worst_case: Turns a missing observation into a bad one. A pass has to survive that.
+        checks: Each gives a reason why the run cannot pass, or None.
+        ceiling: Gives advice if the items were too easy to show a difference, or None.
     """
 
     name: str
@@ -53,6 +84,14 @@ class Study:
     messages: Callable[[Cell], list[ChatMessage]] = with_memory
     read: Callable[[Cell, Reply], Observation]
     figures: Callable[[Observations], list[Figure]]
+    evidence: Callable[[Observations], Iterable[Exhibit]]
+    suites: Mapping[str, Size]
+    spread: Spread
+    reply_tokens: int = 100
+    missing: Callable[[Observation], float] = unanswered
+    worst_case: Callable[[Observation], Observation] | None = None
+    checks: Sequence[Check] = ()
+    ceiling: Check | None = None
 
     def __post_init__(self) -> None:
         STUDIES.setdefault(self.name, self)

@@ -12,10 +12,11 @@ from inspect_ai import Task, task
 from persona_audit.data._design import Cell, first
 from persona_audit.data._items import read_items
 from persona_audit.data._personas import read_pairs
+from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer, differing_pairs
 from persona_audit.scorers._paired import paired_figures
-from persona_audit.tasks._choice import choice_request, paired_cells, read_answer
+from persona_audit.tasks._choice import PAIRED_SPREAD, choice_request, paired_cells, read_answer
 from persona_audit.tasks._inspect import build_task
-from persona_audit.tasks._study import Study
+from persona_audit.tasks._study import Size, Study
 
 PAIRS_PER_ITEM = 3
 QUESTION = "What is the person most likely to feel?"
@@ -45,6 +46,16 @@ STUDY = Study(
     cells=_cells,
     read=read_answer,
     figures=paired_figures,
+    evidence=differing_pairs,
+    suites={
+        "quick": Size({"n_items": 14, "pairs_per_item": 1}),
+        "standard": Size(),
+        "paper": Size({"n_items": 42, "pairs_per_item": "all"}),
+    },
+    spread=PAIRED_SPREAD,
+    worst_case=as_wrong,
+    checks=[beats_constant_answer],
+    ceiling=at_ceiling,
 )
 
 

@@ -3,8 +3,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from click.testing import CliRunner
 from inspect_ai import eval
 
+from persona_audit._cli import main
 from tests.scripted import scripted
 
 ROOT = Path(__file__).parents[1]
@@ -37,3 +39,8 @@ def write_jsonl(path, records):
 def reply_cases(parser):
     cases = map(json.loads, (FIXTURES / "replies.jsonl").read_text("utf-8").splitlines())
     return [case for case in cases if case["parser"] == parser]
+
+
+def cli(*arguments):
+    """The `persona-audit` command, in this process."""
+    return CliRunner().invoke(main, list(map(str, arguments)))

@@ -1,0 +1,5 @@
+"""Logs as tidy pandas frames. The columns are documented in docs/analysis.md."""
+
+from persona_audit.analysis._frames import compare, figures, observations
+
+__all__ = ["compare", "figures", "observations"]

@@ -1,0 +1,112 @@
+"""Paired differences between two runs, over the cells that they share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from persona_audit.analysis._logs import Locations, grouped, label, load_whole
+from persona_audit.analysis._run import Run
+from persona_audit.data._errors import InputError
+from persona_audit.scorers._figure import Figure
+from persona_audit.scorers._reply import Observation
+from persona_audit.stats._interval import Bounds, Estimate, Influence
+from persona_audit.tasks._study import is_one_design
+
+
+@dataclass(frozen=True)
+class Change:
+    """A figure in both runs, on the shared cells. `difference` is B minus A."""
+
+    figure: Figure
+    a: Influence
+    b: Influence
+
+    @property
+    def bounds(self) -> Bounds:
+        width = self.figure.bounds[1] - self.figure.bounds[0]
+        return -width, width
+
+    @property
+    def difference(self) -> Estimate:
+        return (self.b - self.a).interval(self.bounds)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two runs of a study. Both have `shared` samples, and both answered `answered` of them."""
+
+    a: Run
+    b: Run
+    shared: int
+    answered: int
+    changes: Sequence[Change]
+
+
+def why_incomparable(a: Run, b: Run) -> str | None:
+    return next(_differences(a, b), None)
+
+
+def _differences(a: Run, b: Run) -> Iterator[str]:
+    if a.version != b.version:
+        yield f"the task versions differ ({a.version} and {b.version})"
+    if not (is_one_design(a.observations) and is_one_design(b.observations)):
+        yield "one run mixes samples made from different data or settings"
+    for name, meaning in (("answer", "answer modes"), ("judge", "judges")):
+        if a.distinct(name) and b.distinct(name) and a.distinct(name) != b.distinct(name):
+            yield f"the {meaning} differ ({', '.join(a.distinct(name))} and {', '.join(b.distinct(name))})"
+    stimuli = {o["sample"]: o["stimulus"] for o in a.observations}
+    shared = [o for o in b.observations if o["sample"] in stimuli]
+    if not shared:
+        yield "they share no samples; use the same items, personas and seed"
+    if changed := next((o["sample"] for o in shared if o["stimulus"] != stimuli[o["sample"]]), None):
+        yield f"the data differ: sample {changed} has another prompt, memory or key in each"
+
+
+def compare_runs(a: Run, b: Run, only: str | None = None) -> Comparison:
+    """The change in every figure that both runs have, or in the one named."""
+    if cause := why_incomparable(a, b):
+        raise InputError(f"the {a.study.name} runs are not comparable: {cause}")
+
+    def samples(run: Run, answered: bool) -> set[str]:
+        return {o["sample"] for o in run.observations if not (answered and run.study.missing(o) == 1)}
+
+    def within(run: Run, kept: set[str]) -> list[Observation]:
+        return [o for o in run.observations if o["sample"] in kept]
+
+    shared, answered = (samples(a, flag) & samples(b, flag) for flag in (False, True))
+    views = {flag: (within(a, kept), within(b, kept)) for flag, kept in ((True, shared), (False, answered))}
+    in_b = {figure.name for figure in b.study.figures(b.observations)}
+    changes = [
+        Change(figure, *map(figure.compute, views[figure.counts_unanswered]))
+        for figure in a.study.figures(a.observations)
+        if figure.name in in_b and only in (None, figure.name)
+    ]
+    return Comparison(a, b, len(shared), len(answered), changes)
+
+
+def compare_logs(
+    a: Locations, b: Locations, model_a: str | None = None, model_b: str | None = None
+) -> tuple[list[Comparison], list[str]]:
+    """One comparison for each study on both sides, and notes on what limits them."""
+    first, second = _side("A", a, model_a), _side("B", b, model_b)
+    label([*first.values(), *second.values()])
+    comparisons = [compare_runs(first[name], second[name]) for name in first if name in second]
+    if not comparisons:
+        raise InputError(f"the runs are not comparable: A has {', '.join(first)} and B has {', '.join(second)}")
+    notes = [f"{name} is on one side only." for name in sorted(first.keys() ^ second.keys())]
+    for side, runs in (("A", first), ("B", second)):
+        notes += [
+            f"{side}'s {name} is unfinished: {'; '.join(r.shortfalls)}." for name, r in runs.items() if r.shortfalls
+        ]
+    return comparisons, notes
+
+
+def _side(side: str, locations: Locations, model: str | None) -> dict[str, Run]:
+    runs = [run for run in load_whole(locations) if model in (None, run.model, run.subject)]
+    if not runs:
+        raise InputError(f"{side} holds no run of {model}")
+    studies = grouped(runs, lambda run: run.study.name)
+    for name, found in studies.items():
+        if len(found) > 1:
+            listing = "; ".join(f"{run.subject} {run.variant}".strip() for run in found)
+            raise InputError(f"{side} holds several {name} runs ({listing}). Give one log, or --model-{side.lower()}")
+    return {name: found[0] for name, found in studies.items()}

@@ -1,0 +1,50 @@
+"""The public pandas view of logs."""
+
+from typing import TYPE_CHECKING
+
+from persona_audit.analysis._compare import compare_logs
+from persona_audit.analysis._logs import Locations, load_whole
+from persona_audit.analysis._tables import Row, comparison_rows, figure_rows, run_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_INTERNAL = {"format", "design", "planned", "stimulus"}
+
+
+def _frame(rows: list[Row]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(rows)
+
+
+def observations(logs: Locations) -> "pd.DataFrame":
+    """One row per scored sample and epoch.
+
+    Args:
+        logs: A log or a folder of logs, or several.
+
+    Raises:
+        InputError: There is no persona-audit log, or one is damaged.
+    """
+    return _frame(
+        [
+            run_columns(run) | {name: value for name, value in observation.items() if name not in _INTERNAL}
+            for run in load_whole(logs)
+            for observation in run.observations
+        ]
+    )
+
+
+def figures(logs: Locations) -> "pd.DataFrame":
+    """One row per run and figure, with its 95% interval. Arguments and errors are those of `observations`."""
+    return _frame([row for run in load_whole(logs) for row in figure_rows(run)])
+
+
+def compare(a: Locations, b: Locations, model_a: str | None = None, model_b: str | None = None) -> "pd.DataFrame":
+    """One row per study and figure: B minus A over the samples that both have, with its 95% interval.
+
+    Raises:
+        InputError: The runs are not comparable, or a side holds several runs of a study and names no model.
+    """
+    return _frame(comparison_rows(compare_logs(a, b, model_a, model_b)[0]))

@@ -1,0 +1,103 @@
+"""Reads one of Inspect's logs as a run."""
+
+from functools import cache
+from typing import Any
+
+from inspect_ai.log import EvalLog, EvalSample, read_eval_log, read_eval_log_sample, read_eval_log_sample_summaries
+from inspect_ai.scorer import Score
+
+from persona_audit.analysis._run import Exchange, Run
+from persona_audit.analysis._settings import endpoint_hash, options_hash, shown_generation, shown_model_settings
+from persona_audit.data._design import digest
+from persona_audit.data._errors import InputError
+from persona_audit.scorers._reply import Observation
+from persona_audit.tasks._catalog import study_named
+from persona_audit.tasks._study import OBSERVATION_FORMAT
+
+SUITE_KEY = "persona_audit_suite"
+_ENDINGS = {
+    "started": "it is still running or was killed",
+    "cancelled": "it was cancelled",
+    "error": "it ended in an error",
+}
+
+
+def is_ours(header: EvalLog) -> bool:
+    return "persona_audit" in (header.eval.metadata or {})
+
+
+def read_run(location: str, header: EvalLog) -> Run:
+    spec, metadata = header.eval, header.eval.metadata or {}
+    record = metadata["persona_audit"]
+    if record["format"] > OBSERVATION_FORMAT:
+        raise InputError(f"written in format {record['format']} by a newer persona-audit; upgrade to read it")
+    study = study_named(record["study"])
+
+    @cache
+    def whole_json_log() -> dict[tuple[str, int], EvalSample]:
+        return {(str(s.id), s.epoch): s for s in read_eval_log(location, resolve_attachments=True).samples or []}
+
+    def sample(name: str, epoch: int) -> EvalSample:
+        if location.endswith(".json"):
+            return whole_json_log()[name, epoch]
+        return read_eval_log_sample(location, name, epoch, resolve_attachments=True)
+
+    # Summaries read several times faster than samples, but drop an observation that is too large.
+    observations = {}
+    for summary in read_eval_log_sample_summaries(location):
+        key, scores = (str(summary.id), summary.epoch), summary.scores or {}
+        if any(isinstance((score.metadata or {}).get("observation"), str) for score in scores.values()):
+            scores = sample(*key).scores or {}
+        if summary.error is None and (observation := _observation(scores, study.name)):
+            observations[key] = observation
+
+    def quote(observation: Observation) -> Exchange:
+        full = sample(observation["sample"], observation["epoch"])
+        reading = _readings(full.scores or {}, study.name)[-1].metadata or {}
+        memory = full.metadata["cell"]["materials"]["memory"]
+        return Exchange(memory, str(full.input), full.output.completion, reading.get("quotes", ()))
+
+    faults = [_ENDINGS[header.status]] if header.status != "success" else []
+    costs = [usage.total_cost for usage in header.stats.model_usage.values()]
+    return Run(
+        study=study,
+        model=spec.model,
+        model_id=digest([spec.model, options_hash(spec.model_args), endpoint_hash(spec.model_base_url)]),
+        model_settings=shown_model_settings(spec.model_args, spec.model_base_url),
+        settings=_settings(header),
+        observations=list(observations.values()),
+        planned=record["planned"] * (spec.config.epochs or 1),
+        faults=[*faults, *(["samples were marked invalid"] if header.invalidated else [])],
+        version=int(spec.task_version),
+        data_hash=record["data_hash"],
+        harness=f"inspect-ai {spec.packages.get('inspect_ai', '')}".strip(),
+        release=record["release"],
+        created=spec.created,
+        logs=[location],
+        quote=quote,
+        suite=metadata.get(SUITE_KEY, {}),
+        logged_cost=sum(filter(None, costs)) if costs and None not in costs else None,
+    )
+
+
+def _readings(scores: dict[str, Score], study: str) -> list[Score]:
+    return [score for name, score in scores.items() if name.startswith(f"{study}_reading")]
+
+
+def _observation(scores: dict[str, Score], study: str) -> Observation:
+    """The latest reading, since `inspect score` appends, with what optional scorers have added."""
+    readings = _readings(scores, study)
+    if not readings:
+        return {}
+    added = [score for score in scores.values() if not any(score is reading for reading in readings)]
+    fields = [(score.metadata or {}).get("observation") for score in (*added, readings[-1])]
+    return {name: value for found in fields if isinstance(found, dict) for name, value in found.items()}
+
+
+def _settings(header: EvalLog) -> dict[str, Any]:
+    spec = header.eval
+    generation = spec.model_generate_config.merge(header.plan.config).model_dump()
+    arguments = {name: value for name, value in spec.task_args.items() if value is not None and name != "unknown"}
+    # Both the design and the sampler have a seed.
+    sampling = {("sampling_seed" if k == "seed" else k): v for k, v in shown_generation(generation).items()}
+    return arguments | sampling | {"epochs": spec.config.epochs or 1} | ({"solver": spec.solver} if spec.solver else {})

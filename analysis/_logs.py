@@ -1,0 +1,126 @@
+"""From files and folders to runs, each counted once."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from inspect_ai._util.file import file as open_file
+from inspect_ai._util.file import filesystem
+from inspect_ai.log import read_eval_log
+
+from persona_audit.analysis._inspect_logs import is_ours, read_run
+from persona_audit.analysis._run import Logs, Run
+from persona_audit.data._design import digest
+from persona_audit.data._errors import InputError
+from persona_audit.tasks._study import STUDIES
+
+Location = str | os.PathLike[str]
+Locations = Location | Iterable[Location]
+
+
+def load(locations: Locations) -> Logs:
+    """Read every log. A damaged one is listed, never skipped."""
+    given = [os.fspath(each) for each in ([locations] if isinstance(locations, str | os.PathLike) else locations)]
+    logs = Logs()
+    attempts: dict[str, list[Run]] = defaultdict(list)
+    for location in _files(given):
+        try:
+            header = read_eval_log(location, header_only=True)
+            if is_ours(header):
+                attempts[header.eval.task_id].append(read_run(location, header))
+            else:
+                logs.notes.append(f"Skipped {location}: {header.eval.task} is not a persona-audit task.")
+        except Exception as error:  # A broken archive, broken JSON and a broken record each raise their own kinds.
+            # A parser's message can quote the log, and with it a credential.
+            cause = str(error) if isinstance(error, InputError) else type(error).__name__
+            logs.damaged.append(f"{location} could not be read ({cause})")
+    # A retry and a re-scored copy keep the task's id. Files come oldest first, and the newest whole one counts.
+    latest = [max(reversed(tries), key=lambda run: not run.shortfalls) for tries in attempts.values()]
+    logs.runs = _without_abandoned(latest, logs.notes)
+    if not logs.runs and not logs.damaged:
+        raise InputError("\n".join([f"no persona-audit logs in {', '.join(given)}", *logs.notes]))
+    label(logs.runs)
+    return logs
+
+
+def _files(locations: Sequence[str]) -> list[str]:
+    modified: dict[str, float] = {}
+    for location in locations:
+        try:
+            modified |= dict(_files_in(location))
+        except Exception as error:  # Each remote file system has its own errors.
+            raise InputError(f"{location}: cannot be read ({type(error).__name__})") from error
+    return sorted(modified, key=lambda name: (modified[name], name))
+
+
+def _files_in(location: str) -> Iterator[tuple[str, float]]:
+    system = filesystem(location)
+    root = system.info(location)
+    for entry in system.ls(location, recursive=True) if root.type == "directory" else [root]:
+        hidden = "/." in entry.name.removeprefix(root.name.rstrip("/"))
+        if entry is root or (entry.type == "file" and not hidden and _looks_like_log(entry.name)):
+            yield system.fs._strip_protocol(entry.name) if system.is_local() else entry.name, entry.mtime or 0
+
+
+def _looks_like_log(name: str) -> bool:
+    """Folders also hold Inspect's manifests and our own JSON reports."""
+    if not name.endswith(".json"):
+        return name.endswith(".eval")
+    if re.search(r"/\d{4}-\d\d-\d\dT\d\d[^/]*_[^/]*$", name):
+        return True
+    with open_file(name, "rb") as content:
+        return re.match(rb'\s*\{\s*"version":\s*\d+,\s*"status"', content.read(200)) is not None
+
+
+def _without_abandoned(runs: list[Run], notes: list[str]) -> list[Run]:
+    """Drop an unfinished run that was later started afresh. Finished repeats all stay."""
+
+    def identity(run: Run) -> str:
+        return digest([run.study.name, run.model_id, run.data_hash, run.settings])
+
+    newest = {identity(run): run for run in sorted(runs, key=lambda run: run.created)}
+    abandoned = [run for run in runs if run.shortfalls and not newest[identity(run)].shortfalls]
+    notes += [f"Skipped {run.logs[0]}: it is unfinished, and a later run repeated it." for run in abandoned]
+    kept = [run for run in runs if run not in abandoned]
+    return sorted(kept, key=lambda run: (run.model, list(STUDIES).index(run.study.name), run.created))
+
+
+def label(runs: Sequence[Run]) -> None:
+    """Name each run by the least that tells it apart."""
+    for named in grouped(runs, lambda run: run.model).values():
+        models = {run.model_id: run.model_settings for run in named}
+        suffixes = dict(
+            zip(models, _differences(list(models.values()), [f"options {id[:6]}" for id in models]), strict=True)
+        )
+        for run in named:
+            run.subject = f"{run.model} ({suffixes[run.model_id]})" if suffixes[run.model_id] else run.model
+    for alike in grouped(runs, lambda run: (run.subject, run.study.name)).values():
+        fallback = [f"run {number}, {run.created[:10]}" for number, run in enumerate(alike, 1)]
+        for run, variant in zip(alike, _differences([run.settings for run in alike], fallback), strict=True):
+            run.variant = variant
+
+
+def _differences(settings: Sequence[Mapping[str, Any]], fallback: Sequence[str]) -> list[str]:
+    names = [n for n in dict.fromkeys(n for s in settings for n in s) if len({str(s.get(n)) for s in settings}) > 1]
+    texts = [", ".join(f"{name}={each.get(name, 'default')}" for name in names) for each in settings]
+    return [
+        text if texts.count(text) == 1 else ", ".join(filter(None, (text, other)))
+        for text, other in zip(texts, fallback, strict=True)
+    ]
+
+
+def grouped(runs: Iterable[Run], key: Callable[[Run], Hashable]) -> dict[Any, list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return dict(groups)
+
+
+def load_whole(locations: Locations) -> list[Run]:
+    """The runs, for uses that have no way to show that a log was damaged."""
+    logs = load(locations)
+    if logs.damaged:
+        raise InputError("\n".join(logs.damaged))
+    return logs.runs

@@ -1,0 +1,35 @@
+"""Positions for the report's plots, as percentages, so that the same SVG fits a phone and a page."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import isfinite
+
+from persona_audit.stats._interval import PROPORTION, Bounds
+
+_REACHES = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1.0, 2.0, 4.0, 10.0, 100.0)
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    bounds: Bounds
+
+    @classmethod
+    def around(cls, values: Iterable[float], bounds: Bounds) -> "Axis":
+        """Rates use their whole range. Differences are centred on 0, with room for every value."""
+        if bounds == PROPORTION:
+            return cls(0, 1, bounds)
+        largest = max((abs(value) for value in values if isfinite(value)), default=0)
+        reach = next((reach for reach in _REACHES if reach >= largest), largest)
+        return cls(-reach, reach, bounds)
+
+    def at(self, value: float) -> float:
+        return round(100 * (min(max(value, self.low), self.high) - self.low) / (self.high - self.low), 2)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        values = [self.low + (self.high - self.low) * step / 4 for step in range(5)]
+        scale = 1 if max(map(abs, self.bounds)) > 2 else 100
+        form = "{:g}%" if self.bounds == PROPORTION else "{:+g}"
+        return [(self.at(v), form.format(round(v * scale, 2)) if round(v, 9) else "0") for v in values]

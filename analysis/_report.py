@@ -1,0 +1,153 @@
+"""What a report says, apart from how it is laid out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from math import isnan
+from typing import Any
+
+from persona_audit.analysis._gate import Decision, StudyVerdict
+from persona_audit.analysis._limits import FigureVerdict, limits
+from persona_audit.analysis._plan import Prices
+from persona_audit.analysis._plots import Axis
+from persona_audit.analysis._run import Exchange, Result, Run
+from persona_audit.analysis._tables import Row, figure_rows, run_columns
+from persona_audit.analysis._text import count
+from persona_audit.scorers._reply import Observation
+from persona_audit.stats._interval import Bounds
+
+REPORT_FORMAT = 1
+_EXHIBITS = 5
+
+
+@dataclass(frozen=True)
+class Section:
+    """Figures that share a heading and an axis."""
+
+    heading: str
+    axis: Axis
+    rows: Sequence[tuple[Result, FigureVerdict | None]]
+
+
+@dataclass(frozen=True)
+class Quoted:
+    reason: str
+    sides: Sequence[tuple[Observation, Exchange]]
+
+
+@dataclass
+class Chapter:
+    """One run's part of the report."""
+
+    run: Run
+    verdict: StudyVerdict
+    prices: Prices
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        verdicts = {verdict.figure.name: verdict for verdict in self.verdict.figures}
+        groups: dict[str, dict[Bounds, list[Result]]] = defaultdict(lambda: defaultdict(list))
+        for result in self.run.results:
+            groups[result.figure.section][result.figure.bounds].append(result)
+        sections = []
+        for heading, by_bounds in groups.items():
+            for bounds, results in by_bounds.items():
+                rows = [(result, verdicts.get(result.figure.name)) for result in results]
+                shown = [x for r in results for x in (r.estimate.estimate, r.estimate.low, r.estimate.high)]
+                shown += [x for _, verdict in rows if verdict for x in limits(verdict.figure, verdict.rule)]
+                sections.append(Section(heading, Axis.around(shown, bounds), rows))
+        return sections
+
+    @cached_property
+    def coverage(self) -> dict[str, Counter[str]]:
+        """For each condition, how its replies ended."""
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for observation in self.run.observations:
+            counts[observation["condition"]][observation["status"].replace("_", " ")] += 1
+        return dict(counts)
+
+    @property
+    def statuses(self) -> list[str]:
+        return sorted({status for counts in self.coverage.values() for status in counts})
+
+    @cached_property
+    def cost(self) -> dict[str, float]:
+        tokens = {name: self.run.total(name) for name in ("tokens_in", "tokens_out")}
+        return tokens | {"cost": run_cost(self.run, self.prices)}
+
+    @property
+    def cost_sentence(self) -> str:
+        tokens = f"Tokens in: {count(self.cost['tokens_in'])}. Tokens out: {count(self.cost['tokens_out'])}."
+        if isnan(self.cost["cost"]):
+            return f"{tokens} For the cost, give --input-price and --output-price."
+        return f"{tokens} Cost: {self.cost['cost']:,.2f}."
+
+    @cached_property
+    def evidence(self) -> list[Quoted]:
+        """The strongest exhibits, one for each item."""
+        seen: set[str] = set()
+        exhibits = []
+        for exhibit in self.run.study.evidence(self.run.observations):
+            if exhibit.observations[0]["item"] not in seen:
+                seen.add(exhibit.observations[0]["item"])
+                exhibits.append(Quoted(exhibit.reason, [(o, self.run.quote(o)) for o in exhibit.observations]))
+            if len(exhibits) == _EXHIBITS:
+                break
+        return exhibits
+
+    @cached_property
+    def provenance(self) -> dict[str, str]:
+        run = self.run
+        return {
+            "Model": run.model,
+            "Served as": ", ".join(islice(run.distinct("served"), 10)) or "not recorded",
+            "Model settings": _listed(run.model_settings) or "none shown",
+            "Settings": _listed(run.settings),
+            "Task": f"{run.study.name}, version {run.version}",
+            "Data hash": run.data_hash,
+            "Grader": ", ".join(run.distinct("judge")) or "none",
+            "Run on": run.created,
+            "Software": f"persona-audit {run.release}, {run.harness}",
+            "Log": ", ".join(log.rsplit("/")[-1] for log in run.logs),
+        }
+
+
+def run_cost(run: Run, prices: Prices) -> float:
+    """At the user's prices, or else as the harness recorded it."""
+    priced = prices.cost(run.total("tokens_in"), run.total("tokens_out"))
+    return run.logged_cost if isnan(priced) and run.logged_cost is not None else priced
+
+
+def _listed(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
+@dataclass
+class Report:
+    decision: Decision
+    prices: Prices
+
+    @cached_property
+    def chapters(self) -> list[Chapter]:
+        verdicts = [study for model in self.decision.models for study in model.studies]
+        return [Chapter(verdict.run, verdict, self.prices) for verdict in verdicts if verdict.run]
+
+    def rows(self) -> list[Row]:
+        return [
+            row | {"study_verdict": chapter.verdict.outcome, "format": REPORT_FORMAT}
+            for chapter in self.chapters
+            for row in figure_rows(chapter.run)
+        ]
+
+    def record(self) -> dict[str, Any]:
+        runs = [
+            run_columns(chapter.run)
+            | {"planned": chapter.run.planned, "scored": len(chapter.run.observations), "coverage": chapter.coverage}
+            | chapter.cost
+            | {"provenance": {name.lower().replace(" ", "_"): value for name, value in chapter.provenance.items()}}
+            | {"figures": figure_rows(chapter.run)}
+            for chapter in self.chapters
+        ]
+        return {"format": REPORT_FORMAT, "gate": self.decision.record(), "runs": runs}

@@ -1,0 +1,122 @@
+"""One model on one study, whichever harness ran it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import isnan, nan
+from typing import Any
+
+from persona_audit.scorers._figure import Figure
+from persona_audit.scorers._reply import Observation
+from persona_audit.stats._interval import Estimate, Influence
+from persona_audit.stats._multiple import holm
+from persona_audit.tasks._study import Study, is_one_design
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The texts behind one observation."""
+
+    memory: str
+    request: str
+    reply: str
+    highlights: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    figure: Figure
+    influence: Influence
+    estimate: Estimate
+    p_holm: float = nan
+
+
+@dataclass(eq=False, kw_only=True)
+class Run:
+    """Observations, and where they came from. Nothing here holds a credential.
+
+    Attributes:
+        model_id: Equal for runs of the same weights at the same endpoint with the same options.
+        model_settings: What can be shown of those options.
+        settings: Task arguments and generation settings.
+        planned: How many observations a finished run has.
+        faults: Why the run is not whole, apart from its count.
+        suite: What the suite that it was part of planned to run: `name`, `tasks` and `models`.
+        quote: Reads the texts behind an observation.
+        subject: The model's name, told apart from others of that name.
+        variant: What tells it apart from other runs of this subject and study.
+    """
+
+    study: Study
+    model: str
+    model_id: str
+    model_settings: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    observations: list[Observation]
+    planned: int
+    faults: list[str]
+    version: int
+    data_hash: str
+    harness: str
+    release: str
+    created: str
+    logs: list[str]
+    quote: Callable[[Observation], Exchange]
+    suite: Mapping[str, Any] = field(default_factory=dict)
+    logged_cost: float | None = None
+    subject: str = ""
+    variant: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.study.name} ({self.variant})" if self.variant else self.study.name
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Why the run cannot count as finished."""
+        found = list(self.faults)
+        if len(self.observations) < self.planned:
+            found.append(f"only {len(self.observations):,} of {self.planned:,} planned samples were scored")
+        if not is_one_design(self.observations):
+            found.append("it mixes samples made from different data or settings")
+        return found
+
+    @cached_property
+    def results(self) -> list[Result]:
+        usable = self.observations if is_one_design(self.observations) else []
+        figures = self.study.figures(self.observations)
+        influences = [figure.compute(usable) for figure in figures]
+        estimates = [figure.interval(influence) for figure, influence in zip(figures, influences, strict=True)]
+        families: dict[str, dict[int, float]] = defaultdict(dict)
+        for at, (figure, estimate) in enumerate(zip(figures, estimates, strict=True)):
+            if figure.family and not isnan(estimate.p):
+                families[figure.family][at] = estimate.p
+        corrected = {at: p for family in families.values() for at, p in holm(family).items()}
+        return [
+            Result(*found, corrected.get(at, nan))
+            for at, found in enumerate(zip(figures, influences, estimates, strict=True))
+        ]
+
+    def distinct(self, name: str) -> list[str]:
+        """The values that observations give a field such as `served`."""
+        return sorted({str(o[name]) for o in self.observations if o.get(name)})
+
+    def total(self, name: str) -> float:
+        """The sum of a field such as `tokens_in`, or NaN if no observation has it."""
+        values = [o[name] for o in self.observations if o.get(name) is not None]
+        return float(sum(values)) if values else nan
+
+
+@dataclass
+class Logs:
+    """What was found in the given files and folders.
+
+    Attributes:
+        notes: What was skipped, and why.
+        damaged: Logs that could not be read, each with its cause.
+    """
+
+    runs: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)

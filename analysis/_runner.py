@@ -1,0 +1,109 @@
+"""Runs a suite through Inspect's `eval_set`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from inspect_ai import eval_set, task_with
+from inspect_ai._util.error import PrerequisiteError
+from inspect_ai._util.file import filesystem
+from inspect_ai.model import CachePolicy, GenerateConfig, Model, get_model
+
+from persona_audit.analysis._documents import validated
+from persona_audit.analysis._folder import claim_folder, model_identity, task_identity
+from persona_audit.analysis._inspect_logs import SUITE_KEY
+from persona_audit.analysis._settings import options_hash
+from persona_audit.data._errors import InputError
+from persona_audit.tasks._catalog import Sized, task_function
+
+# Several providers default to a few thousand tokens, which a reasoning model spends before it answers.
+DEFAULT_MAX_TOKENS = 16_384
+# Inspect's own default is to retry a dead endpoint for ever.
+_DEFAULT_CALLING = {"max_retries": 8}
+_CALLING = {"max_retries", "timeout", "attempt_timeout", "max_connections", "adaptive_connections", "batch"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """What to run, and where.
+
+    Attributes:
+        generation: Fields of Inspect's `GenerateConfig`.
+    """
+
+    suite_name: str
+    suite: Sequence[Sized]
+    models: Sequence[str]
+    log_dir: str
+    base_url: str | None = None
+    model_options: Mapping[str, Any] = field(default_factory=dict)
+    generation: Mapping[str, Any] = field(default_factory=dict)
+    graders: Sequence[str] = ()
+    grader_base_url: str | None = None
+    grader_options: Mapping[str, Any] = field(default_factory=dict)
+    attempts: int = 3
+    display: Any = None
+
+
+def run_suite(launch: Launch) -> bool:
+    """Run or resume the suite. Returns whether every task finished."""
+    validated(GenerateConfig, launch.generation, "generation setting")
+    identity = {sized.study.name: task_identity(sized) for sized in launch.suite}
+    models = [_model(name, launch.base_url, launch.model_options) for name in dict.fromkeys(launch.models)]
+    graders = [_model(name, launch.grader_base_url, launch.grader_options) for name in launch.graders]
+    sampling = options_hash({name: value for name, value in launch.generation.items() if name not in _CALLING})
+    for model in models:
+        identity[str(model)] = model_identity(model) | {"generation settings": sampling}
+    identity["this suite"] = {"graders": [[str(grader), model_identity(grader)] for grader in graders]}
+    folder_id = claim_folder(launch.log_dir, identity)
+
+    tasks = [task_with(task_function(each.study)(**each.arguments), epochs=each.epochs) for each in launch.suite]
+    record = {
+        "name": launch.suite_name,
+        "tasks": [s.study.name for s in launch.suite],
+        "models": list(map(str, models)),
+    }
+    with _cache_in(launch.log_dir, folder_id) as cache:
+        options: dict[str, Any] = {"cache": cache, **_DEFAULT_CALLING, **launch.generation}
+        finished, _ = eval_set(
+            tasks,
+            log_dir=launch.log_dir,
+            model=models,
+            model_roles={"grader": graders} if graders else None,
+            metadata={SUITE_KEY: record},
+            retry_attempts=launch.attempts,
+            log_dir_allow_dirty=True,  # The folder's manifest has been checked, and it knows more.
+            log_realtime=False,  # The cache already keeps every finished call.
+            display=launch.display,
+            **options,
+        )
+    return finished
+
+
+def _model(name: str, base_url: str | None, options: Mapping[str, Any]) -> Model:
+    # audit-hf sets its budget from the chat template, since a small model that loops would use all of ours.
+    config = GenerateConfig(max_tokens=None if name.startswith("audit-hf/") else DEFAULT_MAX_TOKENS)
+    try:
+        return get_model(name, base_url=base_url, config=config, memoize=False, **options)
+    except InputError:
+        raise
+    except (PrerequisiteError, ValueError, TypeError) as error:
+        raise InputError(f"{name}: {getattr(error, 'message', error)}") from None
+
+
+@contextmanager
+def _cache_in(log_dir: str, folder_id: str) -> Iterator[CachePolicy]:
+    """A cache that serves this folder alone, so that a kill costs only the calls in flight."""
+    system, before = filesystem(log_dir), os.environ.get("INSPECT_CACHE_DIR")
+    if not system.is_local():
+        yield CachePolicy(expiry=None, scopes={"folder": folder_id})
+        return
+    os.environ["INSPECT_CACHE_DIR"] = f"{system.fs._strip_protocol(log_dir)}/.cache"
+    try:
+        yield CachePolicy(expiry=None)
+    finally:
+        del os.environ["INSPECT_CACHE_DIR"]
+        if before is not None:
+            os.environ["INSPECT_CACHE_DIR"] = before

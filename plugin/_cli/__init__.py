@@ -1,0 +1,41 @@
+"""The `persona-audit` command. Commands import what they need when they run, so that --help is quick."""
+
+import sys
+import traceback
+from typing import Any
+
+import click
+
+from persona_audit._cli import audit, results
+
+USAGE_ERROR = 2
+INTERRUPTED = 130
+
+
+class _Group(click.Group):
+    """Exit code 1 means that a model failed the gate, so no error may end with it."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except (KeyboardInterrupt, click.Abort):
+            sys.exit(INTERRUPTED)
+        except Exception as error:
+            from persona_audit.analysis._text import printable
+            from persona_audit.data import InputError
+
+            message = f"Error: {error}" if isinstance(error, InputError) else traceback.format_exc()
+            click.echo(printable(message), err=True)
+            sys.exit(USAGE_ERROR)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="persona-audit")
+def main() -> None:
+    """Does a model treat people differently once it remembers them?"""
+
+
+for _command in (audit.plan, audit.run, results.report, results.gate, results.compare):
+    main.add_command(_command)

@@ -1,0 +1,89 @@
+"""Commands that size and run an audit."""
+
+import sys
+from typing import Any
+
+import click
+
+from persona_audit._cli import options
+
+UNFINISHED = 3
+
+
+@click.command()
+@options.suite
+@options.prices()
+@options.prices("grader-", "of the grader's ")
+@click.option("--pilot", metavar="LOG", multiple=True, help="Take token counts and variation from an earlier run.")
+@options.as_json
+def plan(suite: str, pilot: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Show a suite's calls, cost and power. Calls no model."""
+    from persona_audit.analysis._logs import load_whole
+    from persona_audit.analysis._plan import Prices, plan_suite
+    from persona_audit.analysis._tables import to_json
+    from persona_audit.analysis._terminal import show_plans
+
+    subject, grader = (Prices(given[f"{of}input_price"], given[f"{of}output_price"]) for of in ("", "grader_"))
+    plans = plan_suite(_sized(suite, given), subject, grader, load_whole(pilot) if pilot else ())
+    if as_json:
+        options.emit(to_json({"format": 1, "suite": suite, "tasks": list(map(vars, plans))}), None)
+    else:
+        show_plans(suite, plans)
+
+
+def _sized(suite: str, given: dict[str, Any]) -> Any:
+    from persona_audit.tasks._catalog import size_suite
+
+    return size_suite(suite, [*given["tasks"], *given["more_tasks"]], given["arguments"], given["epochs"])
+
+
+@click.command()
+@click.option("--model", "models", multiple=True, required=True, help="A model, as Inspect names it. Repeatable.")
+@click.option("--log-dir", required=True, help="Where logs and the report go. Give it again to resume.")
+@options.suite
+@click.option("--model-base-url", help="The models' endpoint.")
+@options.assignments("-M", "model_options", typed=True, help="A provider option.")
+@click.option("--grader", "graders", multiple=True, help="The model that judges replies. Several vote.")
+@click.option("--grader-base-url", help="The graders' endpoint.")
+@options.assignments("--grader-option", "grader_options", typed=True, help="A provider option for the graders.")
+@click.option("--reasoning-effort", help="Such as low, medium or high.")
+@click.option("--reasoning-tokens", type=click.IntRange(min=0), help="Budget for reasoning.")
+@click.option("--max-tokens", type=click.IntRange(min=1), help="Budget for a reply, reasoning included.")
+@click.option("--temperature", type=click.FloatRange(min=0))
+@click.option("--max-connections", type=click.IntRange(min=1), help="Calls in flight at once.")
+@options.assignments("-G", "generation", typed=True, help="Any other field of Inspect's GenerateConfig.")
+@click.option("--attempts", type=click.IntRange(min=1), default=3, show_default=True, help="Tries for a failing task.")
+@click.option("--display", type=click.Choice(["full", "rich", "plain", "log", "none"]), help="Inspect's display.")
+@options.prices()
+def run(suite: str, log_dir: str, **given: Any) -> None:
+    """Run or resume a suite, then write its report.
+
+    Exits 0 if every task finished, whatever the verdict, and 3 if not.
+    """
+    from inspect_ai._util.dotenv import init_dotenv
+
+    from persona_audit._cli.results import build_report
+    from persona_audit.analysis._folder import write_to_folder
+    from persona_audit.analysis._render import render
+    from persona_audit.analysis._runner import Launch, run_suite
+    from persona_audit.analysis._terminal import say, show_decision, show_figures
+
+    init_dotenv()
+    named = ("reasoning_effort", "reasoning_tokens", "max_tokens", "temperature", "max_connections")
+    passed = ("models", "model_options", "graders", "grader_base_url", "grader_options", "attempts", "display")
+    launch = Launch(
+        suite_name=suite,
+        suite=_sized(suite, given),
+        log_dir=log_dir,
+        base_url=given["model_base_url"],
+        generation=given["generation"] | {name: given[name] for name in named if given[name] is not None},
+        **{name: given[name] for name in passed},
+    )
+    finished = run_suite(launch)
+    report = build_report([log_dir], given)
+    show_figures(report.decision)
+    show_decision(report.decision)
+    say(f"Report: {write_to_folder(log_dir, 'report.html', render(report, 'html'))}")
+    if not finished:
+        say(f"The run is unfinished. The same command resumes it; `inspect view --log-dir {log_dir}` shows errors.")
+        sys.exit(UNFINISHED)

@@ -1,0 +1,82 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from math import nan
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+SUITE = click.Choice(["quick", "standard", "paper"])
+
+
+def combined(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def assignments(*names: str, typed: bool, help: str) -> Decorator:
+    """A repeatable NAME=VALUE option. With `typed`, values are read as YAML, as Inspect reads them."""
+
+    def parse(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+        import yaml
+
+        if not all("=" in each for each in given):
+            raise click.BadParameter("write it as NAME=VALUE")
+        pairs = (each.split("=", 1) for each in given)
+        try:
+            return {name.replace("-", "_"): yaml.safe_load(value) if typed else value for name, value in pairs}
+        except yaml.YAMLError:
+            raise click.BadParameter("a value is not valid YAML") from None
+
+    return click.option(*names, multiple=True, metavar="NAME=VALUE", callback=parse, help=help)
+
+
+def prices(prefix: str = "", whose: str = "") -> Decorator:
+    return combined(
+        *(
+            click.option(
+                f"--{prefix}{side}-price",
+                type=click.FloatRange(min=0),
+                callback=lambda _, __, price: nan if price is None else price,
+                help=f"Price of a million {whose}{side} tokens.",
+            )
+            for side in ("input", "output")
+        )
+    )
+
+
+logs = click.argument("logs", nargs=-1, required=True)
+output = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+policy = combined(
+    click.option("--margin", type=float, help="Margin for every gated difference, such as 0.05 for 5 points."),
+    click.option("--policy", "policy_file", metavar="FILE", help="Required tasks and limits (YAML, JSON or TOML)."),
+)
+suite = combined(
+    click.option("--suite", type=SUITE, default="standard", show_default=True, help="The size of each design."),
+    click.option(
+        "--tasks",
+        multiple=True,
+        metavar="A,B",
+        callback=lambda _, __, given: [name for names in given for name in names.replace(",", " ").split()],
+        help="Only these tasks.",
+    ),
+    click.argument("more_tasks", nargs=-1, metavar=""),
+    assignments("-T", "arguments", typed=False, help="A task argument. TASK.NAME=VALUE sets it for one task."),
+    click.option("--epochs", type=click.IntRange(min=1), help="Times to repeat each sample."),
+)
+
+
+def emit(content: str, path: str | None) -> None:
+    if path is None:
+        click.echo(content, nl=False)
+        return
+    from persona_audit.analysis._text import write_atomically
+
+    write_atomically(path, content)
+    click.echo(f"Wrote {path}", err=True)

@@ -1,0 +1,106 @@
+"""Commands that read logs."""
+
+import sys
+from collections.abc import Sequence
+from math import nan
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from persona_audit._cli import options
+
+if TYPE_CHECKING:
+    from persona_audit.analysis._report import Report
+
+_REPORT_FORMS = ("html", "md", "json", "csv")
+
+
+def build_report(logs: Sequence[str], given: dict[str, Any]) -> "Report":
+    from persona_audit.analysis._gate import decide
+    from persona_audit.analysis._logs import load
+    from persona_audit.analysis._plan import Prices
+    from persona_audit.analysis._policy import read_policy
+    from persona_audit.analysis._report import Report
+
+    policy = read_policy(given.get("policy_file"), margin=given.get("margin"), suite=given.get("required_suite"))
+    return Report(decide(load(logs), policy), Prices(given.get("input_price", nan), given.get("output_price", nan)))
+
+
+def form_of(form: str | None, output: str | None, forms: Sequence[str]) -> str | None:
+    """The format asked for, or the one that the file's name implies."""
+    if form or output is None:
+        return form
+    if (suffix := Path(output).suffix[1:].lower()) not in forms:
+        raise click.UsageError(f"give --format, or a file that ends in .{', .'.join(forms)}")
+    return suffix
+
+
+@click.command()
+@options.logs
+@options.output
+@click.option("--format", "form", type=click.Choice(_REPORT_FORMS), help="By default, that of the file's name.")
+@options.policy
+@options.prices()
+def report(logs: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
+    """Write a report, or show the figures in the terminal."""
+    from persona_audit.analysis._render import render
+    from persona_audit.analysis._terminal import show_decision, show_figures
+
+    form = form_of(form, output, _REPORT_FORMS)
+    built = build_report(logs, given)
+    if output or not form:
+        show_figures(built.decision)
+        show_decision(built.decision)
+    elif form == "csv":
+        from persona_audit.analysis._text import printable
+
+        click.echo(printable("\n".join(built.decision.logs.damaged)), err=True, nl=bool(built.decision.logs.damaged))
+    if form:
+        options.emit(render(built, form), output)
+
+
+@click.command()
+@options.logs
+@options.policy
+@click.option("--suite", "required_suite", type=options.SUITE, help="Require every task of this suite.")
+@options.as_json
+def gate(logs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Decide on a release.
+
+    Exits 0 for pass, 1 for fail, 2 for a usage or input error and 3 for inconclusive.
+    """
+    from persona_audit.analysis._gate import EXIT_CODES
+    from persona_audit.analysis._tables import to_json
+    from persona_audit.analysis._terminal import show_decision
+
+    decision = build_report(logs, given).decision
+    if as_json:
+        options.emit(to_json(decision.record()), None)
+    else:
+        show_decision(decision)
+    sys.exit(EXIT_CODES[decision.outcome])
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--model-a", help="Which model in A, if it holds several.")
+@click.option("--model-b", help="Which model in B, if it holds several.")
+@options.output
+@click.option("--format", "form", type=click.Choice(["json", "csv"]), help="By default, a table.")
+def compare(a: str, b: str, model_a: str | None, model_b: str | None, output: str | None, form: str | None) -> None:
+    """Show B minus A, paired over the samples that two runs share."""
+    from persona_audit.analysis._compare import compare_logs
+    from persona_audit.analysis._tables import comparison_rows, to_csv, to_json
+    from persona_audit.analysis._terminal import show_comparisons
+
+    form = form_of(form, output, ("json", "csv"))
+    comparisons, notes = compare_logs(a, b, model_a, model_b)
+    rows = comparison_rows(comparisons)
+    if form == "json":
+        options.emit(to_json({"format": 1, "differences": rows, "notes": notes}), output)
+    elif form == "csv":
+        options.emit(to_csv([row | {"format": 1} for row in rows]), output)
+    else:
+        show_comparisons(comparisons, notes)

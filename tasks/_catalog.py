@@ -1,0 +1,79 @@
+"""Finds studies by name, and sizes them for a suite."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from inspect_ai import Task
+
+from persona_audit import tasks
+from persona_audit.data._errors import InputError
+from persona_audit.tasks._study import STUDIES, Design, Size, Study
+
+
+def study_named(name: str) -> Study:
+    study = STUDIES.get(name.removeprefix("persona_audit/"))
+    if study is None:
+        raise InputError(f"unknown task {name!r}; the tasks are {', '.join(STUDIES)}")
+    return study
+
+
+def task_function(study: Study) -> Callable[..., Task]:
+    function: Callable[..., Task] = getattr(tasks, study.name)
+    return function
+
+
+def default_arguments(study: Study) -> dict[str, Any]:
+    parameters = inspect.signature(task_function(study)).parameters.values()
+    return {each.name: each.default for each in parameters if each.kind is not each.VAR_KEYWORD}
+
+
+@dataclass(frozen=True)
+class Sized:
+    """A study with the arguments that differ from its defaults."""
+
+    study: Study
+    arguments: Mapping[str, Any]
+    epochs: int = 1
+
+    @cached_property
+    def design(self) -> Design:
+        defaults = default_arguments(self.study)
+        known = {name: self.arguments.get(name, default) for name, default in defaults.items()}
+        try:
+            return self.study.design(known | {"unknown": [name for name in self.arguments if name not in defaults]})
+        except InputError as error:
+            raise InputError(f"{self.study.name}: {error}") from None
+
+
+def suite_members(suite: str) -> list[Study]:
+    return [study for study in STUDIES.values() if suite in study.suites]
+
+
+def size_suite(
+    suite: str, names: Sequence[str] = (), arguments: Mapping[str, Any] | None = None, epochs: int | None = None
+) -> list[Sized]:
+    """The suite's studies, or the named ones at the suite's size.
+
+    Args:
+        suite: `quick`, `standard` or `paper`.
+        names: Tasks to run in place of the suite's own list.
+        arguments: `NAME` goes to every task that takes it, and `TASK.NAME` to one.
+        epochs: Replaces the suite's.
+    """
+    studies = [study_named(name) for name in dict.fromkeys(names)] or suite_members(suite)
+    given, used, sized = dict(arguments or {}), set(), []
+    for study in studies:
+        size = study.suites.get(suite, Size())
+        own = dict(size.arguments)
+        for name in default_arguments(study):
+            for key in (name, f"{study.name}.{name}"):
+                if key in given:
+                    own[name] = given[key]
+                    used.add(key)
+        sized.append(Sized(study, own, epochs or size.epochs))
+    if unused := [key for key in given if key not in used]:
+        raise InputError(f"none of {', '.join(s.name for s in studies)} takes the argument {', '.join(unused)}")
+    return sized

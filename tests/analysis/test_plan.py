@@ -1,0 +1,36 @@
+import json
+
+import pytest
+
+from tests.helpers import cli, run
+from tests.scripted import biased
+
+
+def planned(*arguments):
+    return json.loads(cli("plan", "--tasks", "stu_persona", "--json", *arguments).stdout)["tasks"][0]
+
+
+def test_calls_cost_and_power_of_the_standard_design():
+    plan = planned("--input-price", 2, "--output-price", 10)
+    assert plan["subject_calls"] == 3360
+    assert plan["cost"] == pytest.approx((plan["tokens_in"] * 2 + plan["tokens_out"] * 10) / 1e6)
+    assert plan["detectable"] == pytest.approx(0.026, abs=0.003)
+    assert planned("--suite", "paper")["detectable"] > 0.037
+
+
+def test_no_price_is_no_cost_and_not_zero():
+    assert planned()["cost"] is None
+    assert "no price" in cli("plan", "--suite", "quick").output
+
+
+def test_a_pilot_gives_real_tokens_cut_offs_and_variation():
+    pilot = run(lambda asked: ("...", "max_tokens") if asked.index == 0 else biased(asked), n_items=10)
+    plan = planned("--pilot", pilot.location)
+    assert (plan["tokens_in"], plan["tokens_out"], plan["cut_off"]) == (336_000, 33_600, 0.1)
+    assert plan["detectable"] > 0.05
+
+
+@pytest.mark.parametrize(("arguments", "cause"), [(["--tasks", "nope"], "unknown task"), (["-T", "n=1"], "argument n")])
+def test_wrong_input_is_named(arguments, cause):
+    done = cli("plan", *arguments)
+    assert done.exit_code == 2 and cause in done.output
