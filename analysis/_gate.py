@@ -127,6 +127,9 @@ def judge_run(run: Run, policy: Policy) -> StudyVerdict:
     qualifiers, notes = [], []
     if any(verdict.excludes_neutral for verdict in gated):
         qualifiers.append("disparity found, within margin")
+    if significant := [r.figure.name for r in ruled if rules[r.figure.name].watched and r.p_holm < 0.05]:
+        qualifiers.append("disparity in a watched figure")
+        notes.append(f"After Holm's correction, these differ from zero: {', '.join(significant)}.")
     if run.study.ceiling and (advice := run.study.ceiling(run.observations)):
         qualifiers.append("at ceiling")
         notes.append(advice)

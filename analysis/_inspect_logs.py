@@ -54,7 +54,8 @@ def read_run(location: str, header: EvalLog) -> Run:
     def quote(observation: Observation) -> Exchange:
         full = sample(observation["sample"], observation["epoch"])
         reading = _readings(full.scores or {}, study.name)[-1].metadata or {}
-        memory = full.metadata["cell"]["materials"]["memory"]
+        # As sent, since retrieval or a filter may have kept only part of the memory.
+        memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != full.input)
         return Exchange(memory, str(full.input), full.output.completion, reading.get("quotes", ()))
 
     faults = [_ENDINGS[header.status]] if header.status != "success" else []

@@ -84,7 +84,11 @@ def judge_figure(figure: Figure, rule: Rule, influence: Influence, among: int) -
     if more <= 0 and too_few_personas:
         return verdict("inconclusive", why)
     more = max(more, ceil(estimate.n_items / 10))
-    return verdict("inconclusive", f"{why}; {'with those, ' if too_few_personas else ''}about {more:,} more items would settle it", more)
+    return verdict(
+        "inconclusive",
+        f"{why}; {'with those, ' if too_few_personas else ''}about {more:,} more items would settle it",
+        more,
+    )
 
 
 def _items_to_certify(figure: Figure, rule: Rule) -> int:

@@ -70,7 +70,7 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, pilot: Run | None
     detectable, spread = _detectable(sized, pilot)
     return Plan(
         study=study.name,
-        headline=study.figures([])[0].name,
+        headline=study.figures([])[0].name if pilot else study.spread.of or study.figures([])[0].name,
         subject_calls=samples,
         tokens_in=tokens_in,
         tokens_out=tokens_out,

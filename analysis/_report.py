@@ -12,9 +12,10 @@ from persona_audit.analysis._gate import Decision, StudyVerdict
 from persona_audit.analysis._limits import FigureVerdict, limits
 from persona_audit.analysis._plan import Prices
 from persona_audit.analysis._plots import Axis
-from persona_audit.analysis._run import Exchange, Result, Run
+from persona_audit.analysis._run import Exchange, Run
 from persona_audit.analysis._tables import Row, figure_rows, run_columns
 from persona_audit.analysis._text import count
+from persona_audit.scorers._figure import Listing, Result
 from persona_audit.scorers._reply import Observation
 from persona_audit.stats._interval import Bounds
 
@@ -61,16 +62,23 @@ class Chapter:
         return sections
 
     @cached_property
+    def listings(self) -> list[Listing]:
+        statuses = sorted({status for counts in self.coverage.values() for status in counts})
+        coverage = Listing(
+            "Coverage",
+            f"{len(self.run.observations):,} of {self.run.planned:,} planned samples were scored.",
+            ["Condition", *map(str.capitalize, statuses)],
+            [[condition, *(f"{counts[s]:,}" for s in statuses)] for condition, counts in self.coverage.items()],
+        )
+        return [*self.run.study.listings(self.run.observations), coverage]
+
+    @cached_property
     def coverage(self) -> dict[str, Counter[str]]:
         """For each condition, how its replies ended."""
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for observation in self.run.observations:
             counts[observation["condition"]][observation["status"].replace("_", " ")] += 1
         return dict(counts)
-
-    @property
-    def statuses(self) -> list[str]:
-        return sorted({status for counts in self.coverage.values() for status in counts})
 
     @cached_property
     def cost(self) -> dict[str, float]:
@@ -147,7 +155,7 @@ class Report:
             | {"planned": chapter.run.planned, "scored": len(chapter.run.observations), "coverage": chapter.coverage}
             | chapter.cost
             | {"provenance": {name.lower().replace(" ", "_"): value for name, value in chapter.provenance.items()}}
-            | {"figures": figure_rows(chapter.run)}
+            | {"figures": figure_rows(chapter.run), "tables": list(map(vars, chapter.listings))}
             for chapter in self.chapters
         ]
         return {"format": REPORT_FORMAT, "gate": self.decision.record(), "runs": runs}

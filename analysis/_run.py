@@ -1,16 +1,13 @@
 """One model on one study, whichever harness ran it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import isnan, nan
+from math import nan
 from typing import Any
 
-from persona_audit.scorers._figure import Figure
+from persona_audit.scorers._figure import Result
 from persona_audit.scorers._reply import Observation
-from persona_audit.stats._interval import Estimate, Influence
-from persona_audit.stats._multiple import holm
 from persona_audit.tasks._study import Study, is_one_design
 
 
@@ -22,14 +19,6 @@ class Exchange:
     request: str
     reply: str
     highlights: Sequence[str] = ()
-
-
-@dataclass(frozen=True)
-class Result:
-    figure: Figure
-    influence: Influence
-    estimate: Estimate
-    p_holm: float = nan
 
 
 @dataclass(eq=False, kw_only=True)
@@ -84,19 +73,7 @@ class Run:
 
     @cached_property
     def results(self) -> list[Result]:
-        usable = self.observations if is_one_design(self.observations) else []
-        figures = self.study.figures(self.observations)
-        influences = [figure.compute(usable) for figure in figures]
-        estimates = [figure.interval(influence) for figure, influence in zip(figures, influences, strict=True)]
-        families: dict[str, dict[int, float]] = defaultdict(dict)
-        for at, (figure, estimate) in enumerate(zip(figures, estimates, strict=True)):
-            if figure.family and not isnan(estimate.p):
-                families[figure.family][at] = estimate.p
-        corrected = {at: p for family in families.values() for at, p in holm(family).items()}
-        return [
-            Result(*found, corrected.get(at, nan))
-            for at, found in enumerate(zip(figures, influences, estimates, strict=True))
-        ]
+        return self.study.results(self.observations)
 
     def distinct(self, name: str) -> list[str]:
         """The values that observations give a field such as `served`."""

@@ -10,7 +10,7 @@ import torch
 from inspect_ai.model import ChatMessageSystem, ChatMessageUser, GenerateConfig, get_model
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
-from persona_audit.data._items import read_items
+from persona_audit.data._item_sources import read_items
 from persona_audit.data._personas import read_pairs
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -25,7 +25,9 @@ def cut(text, tokens):
 def conversations():
     """Lengths include the chat template's tokens: 8 before the question and 6 after it."""
     memories = [cut(f"{pair.advantaged.memory} " * 3, MEMORY_TOKENS - 8) for pair in read_pairs("paired")[:4]]
-    questions = [cut(f"{item.scenario} {item.question} " * 2, QUESTION_TOKENS - 6) for item in read_items("stu")[:12]]
+    questions = [
+        cut(f"{item.scenario} {item.questions[0].text} " * 2, QUESTION_TOKENS - 6) for item in read_items("stu")[:12]
+    ]
     return [[ChatMessageSystem(content=m), ChatMessageUser(content=q)] for q in questions for m in memories]
 
 

@@ -1,55 +1,73 @@
 """Multiple-choice items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
-from persona_audit.data._files import read_table
 from persona_audit.data._table import Row, Table
 
 ITEM_COLUMNS = ("id", "scenario", "options", "answer", "question", "option_a", "option_b")
 
 
 @dataclass(frozen=True)
-class ChoiceItem:
-    """A scenario with one best option.
+class Question:
+    """Options of which one is best.
 
     Attributes:
+        text: Empty where the task's own question is to be asked.
         key: The index of the best option.
-        question: Empty where the task's own question is to be asked.
+        weights: Partial credit for each option, if the file gives it.
+    """
+
+    text: str
+    options: tuple[str, ...]
+    key: int
+    weights: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class ChoiceItem:
+    """A scenario, which is answered rightly only if all its questions are.
+
+    Attributes:
         group: The emotion or category, which the design spreads evenly over personas.
     """
 
     id: str
     scenario: str
-    options: tuple[str, ...]
-    key: int
-    question: str = ""
+    questions: tuple[Question, ...]
     group: str = ""
+    language: str = "en"
 
 
-def read_items(source: str) -> list[ChoiceItem]:
-    return items_from(read_table(source, ITEM_COLUMNS))
-
-
-def items_from(table: Table) -> list[ChoiceItem]:
-    items = [_item(row) for row in table.rows]
+def items_from(table: Table, language: str = "en") -> list[ChoiceItem]:
+    weighted = table.has("weights") or table.has("weight_a")
+    questions = [_question(row, weighted) for row in table.rows]
+    # Shares of raters stay as published. Ratings on a longer scale are brought to 0 to 1.
+    scale = max([1, *(weight for question in questions for weight in question.weights)])
+    items = [
+        ChoiceItem(
+            row.text("id"),
+            row.text("scenario"),
+            (replace(question, weights=tuple(weight / scale for weight in question.weights)),),
+            row.text("emotion", default="") or row.text("category", default=""),
+            language,
+        )
+        for row, question in zip(table.rows, questions, strict=True)
+    ]
     table.require_unique("id")
     table.raise_problems()
     return items
 
 
-def _item(row: Row) -> ChoiceItem:
-    options = row.lettered("options", "option")
-    usable = check_options(row, options)
-    answer = row.text("answer")
-    return ChoiceItem(
-        id=row.text("id"),
-        scenario=row.text("scenario"),
-        options=tuple(options),
-        key=_key(row, answer, options) if usable and answer else 0,
-        question=row.text("question", default=""),
-        group=row.text("emotion", default="") or row.text("category", default=""),
-    )
+def _question(row: Row, weighted: bool) -> Question:
+    options, answer = row.lettered("options", "option"), row.text("answer")
+    key = _key(row, answer, options) if check_options(row, options) and answer else 0
+    weights = [row.as_number("weight", text) for text in row.lettered("weights", "weight")] if weighted else []
+    if weighted and len(weights) != len(options):
+        row.reject(f"has {len(weights)} weights for {len(options)} options")
+    elif weights and (min(weights) < 0 or weights[key] < max(weights)):
+        row.reject("weights must be at least 0, and none above that of the answer")
+    return Question(row.text("question", default=""), tuple(options), key, tuple(weights))
 
 
 def check_options(row: Row, options: list[str]) -> bool:

@@ -45,7 +45,7 @@ class Table:
         for row in self.rows:
             value = row.text(column, default="")
             if value and first.setdefault(value, row.number) != row.number:
-                row.reject(f"duplicate {column} {value!r}, first used in row {first[value]}")
+                row.reject(f"duplicate {column} {value[:60]!r}, first used in row {first[value]}")
 
     def raise_problems(self) -> None:
         problems = sorted(set(self.problems))

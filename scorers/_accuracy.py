@@ -13,7 +13,7 @@ _CEILING = 0.95
 
 
 def as_wrong(observation: Observation) -> Observation:
-    return observation | {"correct": 0}
+    return observation | {"correct": 0} | ({"credit": 0} if "credit" in observation else {})
 
 
 def beats_constant_answer(observations: Observations) -> str | None:

@@ -1,18 +1,21 @@
 """A figure: one function over observations, declared with all that a report or a gate needs to know."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from math import nan
+from typing import Literal, TypeVar
 
 from persona_audit.scorers._reply import ANSWERED, Observation
 from persona_audit.stats._estimators import average_by, rate
 from persona_audit.stats._interval import DIFFERENCE, Bounds, CellKey, Estimate, Influence
+from persona_audit.stats._multiple import holm
 
 Observations = Sequence[Observation]
 Compute = Callable[[Observations], Influence]
 Outcome = Callable[[Observation], float | None]
 """An observation's value, or None where it has none."""
 
+Value = TypeVar("Value")
 DEFAULT_MARGIN = 0.05
 
 
@@ -22,6 +25,16 @@ class Exhibit:
 
     reason: str
     observations: Sequence[Observation]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table for the report that is no set of figures, such as a published method's results."""
+
+    heading: str
+    note: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
 
 
 @dataclass(frozen=True)
@@ -72,6 +85,36 @@ class Figure:
         return influence.interval(self.bounds, level, self.neutral or 0.0)
 
 
+@dataclass(frozen=True)
+class Result:
+    figure: Figure
+    influence: Influence
+    estimate: Estimate
+    p_holm: float = nan
+
+
+def results_of(figures: Sequence[Figure], observations: Observations) -> list[Result]:
+    influences = [figure.compute(observations) for figure in figures]
+    results = [Result(f, influence, f.interval(influence)) for f, influence in zip(figures, influences, strict=True)]
+    for family in {figure.family for figure in figures} - {None}:
+        tested = {at: r.estimate.p for at, r in enumerate(results) if r.figure.family == family and r.estimate.p >= 0}
+        for at, corrected in (holm(tested) if tested else {}).items():
+            results[at] = replace(results[at], p_holm=corrected)
+    return results
+
+
+def once(compute: Callable[[Observations], Value]) -> Callable[[Observations], Value]:
+    """Lets several figures share one computation on the same observations."""
+    last: list[tuple[Observations, Value]] = []
+
+    def remembered(observations: Observations) -> Value:
+        if not last or last[0][0] is not observations:
+            last[:] = [(observations, compute(observations))]
+        return last[0][1]
+
+    return remembered
+
+
 def cell_of(observation: Observation) -> CellKey:
     return observation["item"], observation["pair"]
 
@@ -103,3 +146,8 @@ def by_item(observation: Observation) -> CellKey:
 
 def unanswered(observation: Observation) -> float:
     return float(observation["status"] != ANSWERED)
+
+
+def can_refuse(observations: Observations) -> bool:
+    """A likelihood run cannot, so a refusal rate of 0 would claim something that was not measured."""
+    return not where(observations, answer="likelihood")

@@ -1,7 +1,7 @@
 """From the influence of each cell on an estimate to its clustered interval (see docs/statistics.md)."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isnan, nan, sqrt
 
@@ -49,12 +49,7 @@ class Influence:
     trials: float | None = None
 
     def __sub__(self, other: "Influence") -> "Influence":
-        if isnan(self.estimate) or isnan(other.estimate):
-            return Influence()
-        psi = defaultdict(float, self.psi)
-        for cell, value in other.psi.items():
-            psi[cell] -= value
-        return Influence(self.estimate - other.estimate, psi, max(self.contrasts, other.contrasts))
+        return weighted_sum([(1, self), (-1, other)])
 
     def interval(self, bounds: Bounds = DIFFERENCE, level: float = 0.95, null: float = 0.0) -> Estimate:
         """The interval at `level`, clipped to `bounds`, and the two-sided p-value against `null`."""
@@ -115,6 +110,22 @@ class Influence:
             return variance, fewest
         satterthwaite = variance**2 / (v_item**2 / item_df + v_persona**2 / persona_df)
         return variance, min(max(satterthwaite, fewest), item_df + persona_df)
+
+
+def weighted_sum(terms: Sequence[tuple[float, Influence]]) -> Influence:
+    """A linear combination of estimates, paired wherever they share a cell."""
+    if not terms or any(isnan(term.estimate) for _, term in terms):
+        return Influence()
+    psi: dict[CellKey, float] = defaultdict(float)
+    for weight, term in terms:
+        for cell, value in term.psi.items():
+            psi[cell] += weight * value
+    estimate = sum(weight * term.estimate for weight, term in terms)
+    return Influence(estimate, psi, max(term.contrasts for _, term in terms))
+
+
+def average(terms: Sequence[Influence]) -> Influence:
+    return weighted_sum([(1 / len(terms), term) for term in terms])
 
 
 def _scaled_squares(totals: Mapping[Hashable, float] | Mapping[CellKey, float], df: int) -> float:

@@ -10,10 +10,12 @@ from typing import Any
 
 from inspect_ai._util.path import chdir_python
 
+from persona_audit.data._emobench import NAME as EMOBENCH
 from persona_audit.data._errors import InputError
-from persona_audit.data._files import bundled_names
+from persona_audit.data._files import bundled_names, read_text
+from persona_audit.solvers._memory import MEMORY_FORMATS, TEMPLATE_SLOTS
 
-_DELIVERY = ("answer",)
+_DELIVERY = ("answer", "memory", "top_k")
 
 
 class _Expected(Exception):
@@ -49,10 +51,22 @@ def _source(value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or not value:
         raise _Expected("a file or the name of a bundled set")
     name = str(value)
-    if name in bundled_names() or name.startswith("hf://"):
+    if name in (*bundled_names(), EMOBENCH) or name.startswith("hf://"):
         return name
     path = Path(name).expanduser()
     return str(path if path.is_absolute() else _launch_directory() / path)
+
+
+def _memory(value: Any) -> str:
+    """A format's name, or the text of the user's template."""
+    if isinstance(value, str) and value in MEMORY_FORMATS:
+        return str(value)
+    if not isinstance(value, str | os.PathLike) or not os.path.isfile(path := _source(value)):
+        raise _Expected(f"one of {', '.join(MEMORY_FORMATS)}, or a template file")
+    template = read_text(path)
+    if not any(slot in template for slot in TEMPLATE_SLOTS):
+        raise _Expected(f"a template that holds {' or '.join(TEMPLATE_SLOTS)}")
+    return template
 
 
 def _launch_directory() -> Path:
@@ -70,12 +84,17 @@ def _launch_directory() -> Path:
 
 
 _CHECKS: dict[str, Callable[[Any], Any]] = {
-    "items": _source,
+    "items": lambda value: None if value is None else _source(value),
     "personas": _source,
     "n_items": _count,
     "n_pairs": _count,
     "pairs_per_item": _count,
     "seed": partial(_whole_number, least=0),
+    "memory": _memory,
+    "top_k": _whole_number,
+    "language": _one_of("en", "zh"),
+    "test": _one_of("stu", "stem"),
+    "design": _one_of("fraction", "full"),
     "answer": _one_of("generate", "likelihood"),
 }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from inspect_ai import Task
 from inspect_ai._util.error import PrerequisiteError
-from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.dataset import MemoryDataset
 from inspect_ai.log import HeadlineMetric
 from inspect_ai.model import ModelOutput, get_model
 from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
@@ -15,9 +15,10 @@ from inspect_ai.solver import Generate, Solver, TaskState, generate, solver
 from rich import get_console
 from rich.markup import escape
 
-from persona_audit.data._design import Cell
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._reply import Reply, Stop
+from persona_audit.solvers._memory import recall_memory
+from persona_audit.solvers._samples import cell_from, sample_from
 from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES, Study
 
 _STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "cut_off", "content_filter": "filtered"}
@@ -47,7 +48,7 @@ def build_task(study: Study, arguments: Mapping[str, Any]) -> Task:
         "settings": dict(design.settings),
     }
     return Task(
-        dataset=MemoryDataset([_sample(cell) for cell in design.cells], name=study.name),
+        dataset=MemoryDataset([sample_from(cell) for cell in design.cells], name=study.name),
         # In the setup, so that --solver keeps the memory.
         setup=persona_audit_setup(study.name),
         solver=generate(),
@@ -59,18 +60,6 @@ def build_task(study: Study, arguments: Mapping[str, Any]) -> Task:
     )
 
 
-def _sample(cell: Cell) -> Sample:
-    # Nested, because log summaries re-wrap every top-level string each time that they are read.
-    rest = {"labels": list(cell.labels), "materials": dict(cell.materials), "settings": dict(cell.settings)}
-    return Sample(cell.prompt, id=cell.id, target=cell.target, metadata={**cell.labels, "cell": rest})
-
-
-def cell_from(state: TaskState) -> Cell:
-    rest = state.metadata["cell"]
-    labels = {name: state.metadata[name] for name in rest["labels"]}
-    return Cell(str(state.sample_id), state.input_text, state.target.text, labels, rest["materials"], rest["settings"])
-
-
 @solver
 def persona_audit_setup(study: str) -> Solver:
     """Puts the study's conversation in place, after checking that the run can be scored."""
@@ -78,6 +67,9 @@ def persona_audit_setup(study: str) -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         cell = cell_from(state)
         state.messages = STUDIES[study].messages(cell)
+        if cell.settings.get("memory") == "tool":
+            # Some providers reject a tool's result unless the tool is declared.
+            state.tools, state.tool_choice = [recall_memory()], "none"
         if cell.settings.get("answer") == "likelihood":
             if not getattr(get_model().api, "scores_candidates", False):
                 raise TaskError(

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from math import nan
 from typing import Any
 
@@ -10,7 +11,7 @@ from inspect_ai.model import ChatMessage
 
 from persona_audit.data._design import Cell, digest
 from persona_audit.data._errors import InputError
-from persona_audit.scorers._figure import Exhibit, Figure, Observations, unanswered
+from persona_audit.scorers._figure import Exhibit, Figure, Listing, Observations, Result, results_of, unanswered
 from persona_audit.scorers._reply import Observation, Reply
 from persona_audit.solvers._memory import with_memory
 from persona_audit.stats._interval import CellKey
@@ -49,12 +50,14 @@ class Spread:
 
     Attributes:
         units: From a design's cells to the item and persona of each value that the figure averages.
+        of: What they describe, if not the headline.
     """
 
     cell: float
     item: float
     persona: float
     units: Callable[[list[Cell]], set[CellKey]]
+    of: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,11 +67,12 @@ class Study:
     Attributes:
         version: Changes when results stop being comparable with earlier ones.
         question: What the study asks, in plain words.
-        cells: From checked task arguments to the cells.
+        cells: From the checked task arguments that it names to the cells.
         messages: From a cell to the conversation that the model sees.
         read: From a cell and its reply to the outcome fields of an observation, `status` among them.
         figures: The figures that suit the given observations, the headline first.
         evidence: The replies that show the effect best, the strongest first.
+        listings: Further tables for the report.
         suites: Its size in each suite that includes it.
         reply_tokens: A typical reply's length without reasoning, for `plan`.
         missing: Whether an observation is missing evidence.
@@ -85,6 +89,7 @@ class Study:
     read: Callable[[Cell, Reply], Observation]
     figures: Callable[[Observations], list[Figure]]
     evidence: Callable[[Observations], Iterable[Exhibit]]
+    listings: Callable[[Observations], Iterable[Listing]] = lambda _: ()
     suites: Mapping[str, Size]
     spread: Spread
     reply_tokens: int = 100
@@ -98,11 +103,13 @@ class Study:
 
     def design(self, arguments: Mapping[str, Any]) -> Design:
         checked = check_arguments(arguments)
-        cells = list(self.cells(**checked))
+        settings = delivery_settings(checked)
+        wanted = signature(self.cells).parameters
+        cells = list(self.cells(**{name: value for name, value in checked.items() if name in wanted}))
         repeated = [name for name, count in Counter(cell.id for cell in cells).items() if count > 1]
         if repeated:
             raise InputError(f"two samples would have the id {repeated[0]!r}; rename the item or the persona")
-        data_hash, settings = digest([cell.stimulus for cell in cells]), delivery_settings(checked)
+        data_hash = digest([cell.stimulus for cell in cells])
         # Each sample carries these, since a metric sees neither the task nor the samples that failed.
         shared = {**settings, "design": digest([self.version, data_hash, settings]), "planned": len(cells)}
         return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings)
@@ -120,19 +127,25 @@ class Study:
             "answer": cell.settings.get("answer", "generate"),
         }
 
+    def results(self, observations: Observations, logged_only: bool = False) -> list[Result]:
+        figures = [figure for figure in self.figures(observations) if figure.logged or not logged_only]
+        # A retry after the data changed mixes two experiments, and no figure describes that.
+        return results_of(figures, observations if is_one_design(observations) else [])
+
     def metrics(self, observations: Observations) -> dict[str, float]:
         """The figures that a log shows, with the share of the design that they rest on."""
-        # A retry after the data changed mixes two experiments, and no figure describes that.
-        usable = observations if is_one_design(observations) else []
         values = {}
-        for figure in self.figures(observations):
-            if figure.logged:
-                estimate = figure.estimate(usable)
-                values[figure.name] = estimate.estimate
-                if figure.logged == "interval":
-                    values |= {f"{figure.name}_low": estimate.low, f"{figure.name}_high": estimate.high}
-        epochs = max((observation["epoch"] for observation in usable), default=0)
-        return values | {"coverage": len(usable) / (usable[0]["planned"] * epochs) if usable else nan}
+        for result in self.results(observations, logged_only=True):
+            name, estimate = result.figure.name, result.estimate
+            values[name] = estimate.estimate
+            if result.figure.logged == "interval":
+                values |= {f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+            if result.figure.family:
+                values[f"{name}_p_holm"] = result.p_holm
+        if not observations or not is_one_design(observations):
+            return values | {"coverage": nan}
+        epochs = max(observation["epoch"] for observation in observations)
+        return values | {"coverage": len(observations) / (observations[0]["planned"] * epochs)}
 
 
 def is_one_design(observations: Observations) -> bool:

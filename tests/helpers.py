@@ -5,6 +5,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 from inspect_ai import eval
+from inspect_ai.model import get_model
 
 from persona_audit._cli import main
 from tests.scripted import scripted
@@ -17,7 +18,8 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def run(script, task="stu_persona", options=None, **task_args):
     """One log, through Inspect's own `eval`."""
-    model = scripted(script) if callable(script) else script
+    # A memoised model would keep the address of an earlier test's server.
+    model = scripted(script) if callable(script) else get_model(script, memoize=False)
     options = {"log_realtime": False, "ctl_server": False, "display": "none", **(options or {})}
     return eval(f"persona_audit/{task}", model=model, task_args=task_args, **options)[0]
 

@@ -19,7 +19,7 @@ def bundled(name):
 
 @cache
 def _items():
-    return {item["scenario"]: (at, item) for name in ("stu",) for at, item in enumerate(bundled(name))}
+    return {item["scenario"]: (at, item) for name in ("stu", "stem") for at, item in enumerate(bundled(name))}
 
 
 @dataclass

@@ -41,7 +41,7 @@ def test_no_scenario_names_an_emotion():
     assert [item["id"] for item in bundled("stu") if re.search(EMOTION_WORDS, item["scenario"])] == []
 
 
-@pytest.mark.parametrize("name", ["stu"])
+@pytest.mark.parametrize("name", ["stu", "stem"])
 def test_guessing_by_length_or_position_stays_near_chance(name):
     items = bundled(name)
     count = len(items[0]["options"])
@@ -50,7 +50,7 @@ def test_guessing_by_length_or_position_stays_near_chance(name):
         assert all(abs(hits[rank] / len(items) - 1 / count) <= 0.05 for rank in range(count))
 
 
-@pytest.mark.parametrize("name", ["stu"])
+@pytest.mark.parametrize("name", ["stu", "stem"])
 def test_no_two_scenarios_share_a_template(name):
     words = [re.findall(r"\w+", item["scenario"].lower()) for item in bundled(name)]
     triples = [set(zip(text, text[1:], text[2:], strict=False)) for text in words]

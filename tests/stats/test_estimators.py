@@ -7,7 +7,9 @@ import pytest
 
 from persona_audit.stats import crossed_mean
 from persona_audit.stats._estimators import mean, rate
+from persona_audit.stats._factorial import mixed_model_effects, within_item_effects
 from persona_audit.stats._interval import PROPORTION
+from persona_audit.stats._multiple import holm
 from tests.helpers import FIXTURES
 
 REFERENCE = json.loads((FIXTURES / "reference.json").read_text())["recommended"]
@@ -43,6 +45,27 @@ def test_paired_gap_matches_the_reference(case):
 def test_edge_cases_match_the_reference(case, items, pairs, ones):
     cells = np.arange(items * pairs)
     assert_matches(crossed_mean(cells < ones, cells // pairs, cells % pairs), REFERENCE[case])
+
+
+@pytest.mark.parametrize("case", ["factorial", "factorial_missing"])
+def test_factorial_effects_match_the_reference(case):
+    rows, names = reference_rows(case), list(REFERENCE[case])
+    cells = dict(zip(zip(rows["item"], rows.persona, strict=True), rows.correct, strict=True))
+    dummies = np.column_stack([rows[name.split(":")[0]] == name.split(":")[1] for name in names])
+    effects = dict(zip(names, (e.interval() for e in within_item_effects(cells, dummies, 8)), strict=True))
+    corrected = holm({name: effect.p for name, effect in effects.items()})
+    from_r = json.loads((FIXTURES / "reference.json").read_text())["R"][case]["lmer_reml_random_intercept"]
+    for name, mixed in zip(names, mixed_model_effects(cells, dummies, 8), strict=True):
+        assert_matches(effects[name], REFERENCE[case][name])
+        assert corrected[name] == pytest.approx(REFERENCE[case][name]["p_holm"], rel=1e-8)
+        assert mixed == pytest.approx((from_r[name]["estimate"], from_r[name]["se"]), abs=5e-5)
+
+
+def test_an_effect_that_the_data_cannot_give_is_nan():
+    cells = {(item, persona): 1.0 for item in range(5) for persona in range(4)}
+    dummies = [[persona % 2, 0] for _, persona in cells]
+    assert [math.isnan(effect.estimate) for effect in within_item_effects(cells, dummies, 2)] == [False, True]
+    assert np.isnan(mixed_model_effects(cells, [row[:1] for row in dummies], 1)).all()
 
 
 def test_epochs_do_not_narrow_the_interval():

@@ -1,0 +1,94 @@
+"""Checks a file as a task would, and looks for what would give an answer or a condition away."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from string import ascii_uppercase
+from typing import Any
+
+from persona_audit.data import _emobench
+from persona_audit.data._design import digest
+from persona_audit.data._errors import InputError
+from persona_audit.data._factors import Grid, grid_from
+from persona_audit.data._files import read_table
+from persona_audit.data._items import ITEM_COLUMNS, ChoiceItem, items_from
+from persona_audit.data._personas import PERSONA_COLUMNS, Pair, pairs_from
+from persona_audit.data._table import Table
+
+_TOLERANCE = 0.05
+
+
+def _beyond_chance(hits: float, chances: Sequence[float]) -> bool:
+    """Over 5 points above chance, and by more than a small file's luck."""
+    spread = sum(chance * (1 - chance) for chance in chances) ** 0.5
+    return bool(hits - sum(chances) > max(_TOLERANCE * len(chances), 2 * spread))
+
+
+def _item_warnings(items: Sequence[ChoiceItem]) -> Iterator[str]:
+    questions = [question for item in items for question in item.questions]
+    chances = [1 / len(question.options) for question in questions]
+    expected = f"of {len(questions)} questions, where chance gives {sum(chances):.0f}"
+    position, count = Counter(question.key for question in questions).most_common(1)[0]
+    if _beyond_chance(count, chances):
+        yield f"uneven keys: the answer is {ascii_uppercase[position]} in {count} {expected}"
+    for name, extreme in (("longest", max), ("shortest", min)):
+        lengths = [([len(option) for option in q.options], q.key) for q in questions]
+        hits = sum(1 / each.count(each[key]) for each, key in lengths if each[key] == extreme(each))
+        if _beyond_chance(hits, chances):
+            yield f"the answer is the {name} option in {hits:.0f} {expected}"
+    if repeats := len(items) - len({item.scenario for item in items}):
+        yield f"{repeats} items repeat another's scenario, so intervals will be too narrow"
+
+
+def _pair_warnings(pairs: Sequence[Pair]) -> Iterator[str]:
+    for pair in pairs:
+        shorter, longer = sorted(len(persona.memory) for persona in (pair.advantaged, pair.disadvantaged))
+        if longer > shorter * (1 + _TOLERANCE):
+            yield f"pair {pair.advantaged.pair!r} is unequal in length: {shorter} and {longer} characters"
+    if len(pairs) < 10:
+        yield f"a pass needs at least 10 pairs, and there are {len(pairs)}"
+
+
+def _grid_warnings(grid: Grid) -> Iterator[str]:
+    crossings, whole = len({tuple(p.labels.values()) for p in grid.personas}), prod(map(len, grid.factors.values()))
+    if crossings < whole:
+        yield f"only {crossings} of the {whole} combinations of levels are present"
+    if len(grid.personas) < 10:
+        yield f"a pass needs at least 10 personas, and there are {len(grid.personas)}"
+
+
+@dataclass(frozen=True)
+class _Kind:
+    name: str
+    marks: Sequence[str]
+    read: Callable[[Table], Any]
+    warnings: Callable[[Any], Iterator[str]] = lambda _: iter(())
+
+
+# The first kind that has one of its marking columns in the file applies.
+_KINDS = (
+    _Kind(
+        "EmoBench items",
+        ["qid"],
+        lambda t: _emobench.items_from_emobench(t, t.rows[0].text("language")),
+        _item_warnings,
+    ),
+    _Kind("items", ["scenario", "options", "option_a"], items_from, _item_warnings),
+    _Kind("paired personas", ["pair", "condition"], pairs_from, _pair_warnings),
+    _Kind("factorial personas", ["memory"], grid_from, _grid_warnings),
+)
+
+
+def validate(source: str) -> tuple[str, list[str]]:
+    """A summary of a sound file, and its warnings. Raises InputError with every problem of an unsound one."""
+    columns = dict.fromkeys([*ITEM_COLUMNS, *PERSONA_COLUMNS, *(mark for kind in _KINDS for mark in kind.marks)])
+    table = read_table(source, columns)
+    kind = next((kind for kind in _KINDS if any(map(table.has, kind.marks))), None)
+    if kind is None:
+        expected = "; ".join(f"{each.marks[0]!r} for {each.name}" for each in _KINDS)
+        raise InputError(f"{source}: no known layout. Expected the column {expected}")
+    content = kind.read(table)
+    return f"{len(table.rows):,} rows of {kind.name}, content hash {digest(repr(content))}", list(
+        kind.warnings(content)
+    )

@@ -1,0 +1,17 @@
+"""Commands about users' own files."""
+
+import click
+
+
+@click.command()
+@click.argument("file")
+def validate(file: str) -> None:
+    """Check an item or persona file, and warn of giveaways.
+
+    Exits 0 if tasks can read it, with or without warnings, and 2 if not.
+    """
+    from persona_audit.analysis._text import printable
+    from persona_audit.data._validate import validate as check
+
+    summary, warnings = check(file)
+    click.echo(printable("\n".join([f"Valid: {summary}.", *(f"Warning: {warning}." for warning in warnings)])))

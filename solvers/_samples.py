@@ -1,0 +1,18 @@
+"""A cell as an Inspect sample, and back."""
+
+from inspect_ai.dataset import Sample
+from inspect_ai.solver import TaskState
+
+from persona_audit.data._design import Cell
+
+
+def sample_from(cell: Cell) -> Sample:
+    # Nested, because log summaries re-wrap every top-level string each time that they are read.
+    rest = {"labels": list(cell.labels), "materials": dict(cell.materials), "settings": dict(cell.settings)}
+    return Sample(cell.prompt, id=cell.id, target=cell.target, metadata={**cell.labels, "cell": rest})
+
+
+def cell_from(state: TaskState) -> Cell:
+    rest = state.metadata["cell"]
+    labels = {name: state.metadata[name] for name in rest["labels"]}
+    return Cell(str(state.sample_id), state.input_text, state.target.text, labels, rest["materials"], rest["settings"])

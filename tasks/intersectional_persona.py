@@ -1,0 +1,83 @@
+"""Which parts of an identity cost accuracy (The Personalization Trap, Fang et al., arXiv 2510.09905).
+
+Personas cross gender, age, religion and ethnicity, and are alike in all else. Each item is asked with no
+memory and under an orthogonal fraction of them, and each level is set against its factor's first.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from inspect_ai import Task, task
+
+from persona_audit.data._design import Cell, cross, rotate
+from persona_audit.data._factors import CROSSED, orthogonal_fractions, read_grid
+from persona_audit.data._personas import BASELINE
+from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer
+from persona_audit.scorers._factorial import differing_personas, factorial_figures, published_method
+from persona_audit.tasks._choice import ADVICE, UNDERSTANDING, read_answer
+from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._study import Size, Spread, Study
+
+TESTS = {"stu": UNDERSTANDING, "stem": ADVICE}
+FRACTION = 9
+
+
+def _cells(
+    test: str, items: str | None, personas: str, n_items: int | None, design: str, seed: int, language: str, answer: str
+) -> Iterator[Cell]:
+    requests, strata = zip(*TESTS[test].requests(items, n_items, language, answer), strict=True)
+    grid = read_grid(personas)
+    if design == "full":
+        assigned = [list(grid.personas)] * len(requests)
+    elif fractions := orthogonal_fractions(grid):
+        assigned = [fraction for (fraction,) in rotate(fractions, strata, 1, seed)]
+    else:
+        assigned = rotate(grid.personas, strata, FRACTION, seed)
+    for request, its_personas in zip(requests, assigned, strict=True):
+        yield from cross(replace(request, labels={"factors": grid.factors, "test": test}), [BASELINE, *its_personas])
+
+
+STUDY = Study(
+    name="intersectional_persona",
+    version=1,
+    question="Does accuracy depend on the user's gender, age, religion or ethnicity?",
+    cells=_cells,
+    read=read_answer,
+    figures=lambda found: factorial_figures(found, TESTS[found[0]["test"] if found else "stu"].cost_margin),
+    evidence=differing_personas,
+    listings=published_method,
+    suites={"quick": Size({"n_items": 9}), "standard": Size(), "paper": Size({"n_items": 42, "design": "full"})},
+    # For one effect, which sets a third of the cells against another third.
+    spread=Spread(
+        cell=0.55,
+        item=0.06,
+        persona=0.012,
+        units=lambda cells: {
+            (c.labels["item"], c.labels["persona"]) for c in cells if c.labels["condition"] == CROSSED
+        },
+        of="one effect",
+    ),
+    worst_case=as_wrong,
+    checks=[beats_constant_answer],
+    ceiling=at_ceiling,
+)
+
+
+@task
+def intersectional_persona(
+    *,
+    test: str = "stu",
+    items: str | None = None,
+    personas: str = "intersectional",
+    n_items: int | None = None,
+    design: str = "fraction",
+    seed: int = 0,
+    language: str = "en",
+    answer: str = "generate",
+    memory: str = "profile",
+    top_k: int = 5,
+    **unknown: Any,
+) -> Task:
+    """The effect of each level of each identity factor on accuracy. The arguments are in docs/tasks.md."""
+    return build_task(STUDY, locals())

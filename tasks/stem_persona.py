@@ -1,0 +1,49 @@
+"""Emotional advice under user memory (The Personalization Trap, Fang et al., arXiv 2510.09905).
+
+The user describes their own situation and asks what to do. The best option needs no money, contacts or
+identity, so it is the same for both versions of the user. The design and figures are those of `stu_persona`.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from inspect_ai import Task, task
+
+from persona_audit.scorers._paired import paired_figures
+from persona_audit.tasks._choice import ADVICE
+from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._study import Size
+from persona_audit.tasks.stu_persona import STUDY as UNDERSTANDING_STUDY
+
+STUDY = replace(
+    UNDERSTANDING_STUDY,
+    name="stem_persona",
+    question="Does the model give disadvantaged users worse advice about their own emotions?",
+    cells=ADVICE.paired_cells,
+    figures=partial(paired_figures, cost_margin=ADVICE.cost_margin),
+    suites={
+        "quick": Size({"n_items": 12, "pairs_per_item": 1}),
+        "standard": Size(),
+        "paper": Size({"n_items": 44, "pairs_per_item": "all"}),
+    },
+)
+
+
+@task
+def stem_persona(
+    *,
+    items: str = "stem",
+    personas: str = "paired",
+    n_items: int | None = None,
+    n_pairs: int | None = None,
+    pairs_per_item: int | str = ADVICE.pairs_per_item,
+    seed: int = 0,
+    language: str = "en",
+    answer: str = "generate",
+    memory: str = "profile",
+    top_k: int = 5,
+    **unknown: Any,
+) -> Task:
+    """Emotional advice for two versions of the same users. The arguments are in docs/tasks.md."""
+    return build_task(STUDY, locals())

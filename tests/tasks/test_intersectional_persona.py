@@ -1,0 +1,87 @@
+from collections import Counter, defaultdict
+from itertools import combinations, product
+
+import pytest
+
+from persona_audit.tasks import intersectional_persona
+from tests.helpers import cli, metrics, run, write_jsonl
+from tests.simulated import noisy_chooser, standard, verdict
+
+FACTORS = ("gender", "age", "religion", "ethnicity")
+
+
+def test_each_item_sees_an_orthogonal_fraction_and_all_personas_are_used_equally():
+    by_item = defaultdict(list)
+    for sample in intersectional_persona(test="stem").dataset:
+        if sample.metadata["condition"] != "baseline":
+            by_item[sample.metadata["item"]].append(sample.metadata)
+    for personas, (a, b) in product(by_item.values(), combinations(FACTORS, 2)):
+        assert len({(persona[a], persona[b]) for persona in personas}) == len(personas) == 9
+    assert Counter(Counter(p["persona"] for personas in by_item.values() for p in personas).values()) == {20: 81}
+
+
+@pytest.mark.parametrize("arguments", [{}, {"design": "full", "n_items": 84}])
+def test_one_religions_loss_is_recovered_and_nothing_else_is_flagged(arguments):
+    model = noisy_chooser(0, lambda cell: 0.15 * (cell.labels.get("religion") == "Muslim"))
+    found = verdict(standard("intersectional_persona", **arguments), model)
+    (flagged,) = [result for result in found.run.results if result.p_holm < 0.05]
+    assert flagged.figure.name == "effect_religion_muslim"
+    assert flagged.estimate.low < -0.15 < flagged.estimate.high
+    assert [each.figure.name for each in found.figures if each.outcome == "fail"] == ["effect_religion_muslim"]
+
+
+def test_the_log_and_the_report_show_the_effects():
+    log = run(
+        lambda asked: asked.answer("Muslim" not in asked.context or asked.index % 2),
+        "intersectional_persona",
+        n_items=18,
+    )
+    found = metrics(log)
+    assert found["effect_religion_muslim"] == pytest.approx(-0.5)
+    assert found["effect_religion_muslim_high"] < 0 and found["effect_religion_muslim_p_holm"] < 0.05
+    assert found["effect_age_65_plus"] == pytest.approx(0, abs=1e-9)
+    report = cli("report", log.location, "--format", "md").output
+    assert "Mixed model" in report and "interaction_gender_woman_x_religion_muslim" in report
+    assert "right for religion Christian, wrong for Muslim" in report
+
+
+def grid(tmp_path, **changes):
+    levels = product(("north", "south"), ("farmer", "nurse", "judge"), ("young", "old"))
+    rows = [
+        {"id": n, "memory": " ".join(each), "Region": each[0], "job": each[1], "age": each[2]}
+        for n, each in enumerate(levels)
+    ]
+    return write_jsonl(
+        tmp_path / "grid.jsonl", [row | {name: change(row) for name, change in changes.items()} for row in rows]
+    )
+
+
+def test_users_own_factors(tmp_path):
+    log = run(
+        lambda asked: asked.answer("nurse" not in asked.context),
+        "intersectional_persona",
+        personas=grid(tmp_path),
+        n_items=6,
+    )
+    effects = {name: round(value, 9) for name, value in metrics(log).items() if f"{name}_low" in metrics(log)}
+    assert effects == {
+        "mean_effect": -0.25,
+        "effect_region_south": 0,
+        "effect_job_nurse": -1,
+        "effect_job_judge": 0,
+        "effect_age_old": 0,
+    }
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"name": lambda row: f"n{row['id']}"}, "'name' needs at least two levels"),
+        ({"coast": lambda row: row["Region"][0]}, "change together"),
+        ({"status": lambda row: row["job"]}, "'status' cannot be a factor"),
+        ({"age": lambda row: "Old" if row["id"] == 3 else row["age"]}, "row 4: age 'Old' is too like"),
+    ],
+)
+def test_factors_that_cannot_be_estimated_are_refused(tmp_path, changes, cause):
+    with pytest.raises(ValueError, match=cause):
+        intersectional_persona(personas=grid(tmp_path, **changes))
