@@ -4,9 +4,11 @@ DEMO_MODEL := audit-hf/HuggingFaceTB/SmolLM2-360M-Instruct
 
 .PHONY: install test demo
 
+# The egg-info folder would hide from Inspect that the install is editable, and tasks would lose their prefix.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[local,dev]"
+	rm -rf persona_audit.egg-info
 	touch $@
 
 # mypy can follow the folder mapping only in a strict editable install, which links each file

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from persona_audit.analysis._logs import Locations, grouped, label, load_whole
 from persona_audit.analysis._run import Run
 from persona_audit.data._errors import InputError
-from persona_audit.scorers._figure import Figure
+from persona_audit.scorers._figure import Figure, Scale
 from persona_audit.scorers._reply import Observation
-from persona_audit.stats._interval import Bounds, Estimate, Influence
+from persona_audit.stats._interval import Estimate, Influence
 from persona_audit.tasks._study import is_one_design
 
 
@@ -21,13 +21,13 @@ class Change:
     b: Influence
 
     @property
-    def bounds(self) -> Bounds:
-        width = self.figure.bounds[1] - self.figure.bounds[0]
-        return -width, width
+    def bounds(self) -> Scale:
+        low, high, unit = self.figure.bounds
+        return Scale(low - high, high - low, "plain" if unit == "plain" else "points")
 
     @property
     def difference(self) -> Estimate:
-        return (self.b - self.a).interval(self.bounds)
+        return (self.b - self.a).interval(self.bounds[:2])
 
 
 @dataclass(frozen=True)

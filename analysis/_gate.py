@@ -1,14 +1,17 @@
 """From runs to a release decision for each model."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from persona_audit.analysis._judge_checks import judge_errors, kinship_note
 from persona_audit.analysis._limits import FigureVerdict, Outcome, judge_figure
 from persona_audit.analysis._logs import grouped
 from persona_audit.analysis._policy import Policy
 from persona_audit.analysis._run import Logs, Run
-from persona_audit.analysis._text import sentence
+from persona_audit.analysis._text import sentence, with_interval
+from persona_audit.scorers._figure import by_item, share
 
 EXIT_CODES: dict[Outcome, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 MAX_MISSING = 0.05
@@ -85,18 +88,18 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 
 
 def decide(logs: Logs, policy: Policy) -> Decision:
-    subjects = grouped(logs.runs, lambda run: run.subject)
+    subjects = grouped(logs.audits, lambda run: run.subject)
     suites = {model: run.suite for run in logs.runs for model in run.suite.get("models", ())}
-    present = {run.model for run in logs.runs}
+    present = {run.model for run in logs.audits}
     subjects |= {model: [] for model in suites if model not in present}
     models = []
     for subject, runs in subjects.items():
-        studies = [judge_run(run, policy) for run in runs]
+        studies = [judge_run(run, policy, logs.judge_checks) for run in runs]
         planned = [
             name for suite in [run.suite for run in runs] or [suites[subject]] for name in suite.get("tasks", ())
         ]
         for name in dict.fromkeys([*policy.required, *planned]):
-            if all(run.study.name != name for run in runs):
+            if all(run.study.name != name for run in (*runs, *logs.judge_checks)):
                 studies.append(StudyVerdict(name, None, "inconclusive", ["It is required, and the logs lack it."]))
         # Nothing says whose the damaged log was.
         unread: list[Outcome] = ["inconclusive"] if logs.damaged else []
@@ -104,10 +107,11 @@ def decide(logs: Logs, policy: Policy) -> Decision:
     return Decision(worst(model.outcome for model in models), models, logs)
 
 
-def judge_run(run: Run, policy: Policy) -> StudyVerdict:
+def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerdict:
     rules = policy.rules(run)
-    ruled = [result for result in run.results if result.figure.name in rules]
+    ruled = run.study.results(run.observations, lambda figure: figure.name in rules)
     figures = [judge_figure(r.figure, rules[r.figure.name], r.influence, len(ruled)) for r in ruled]
+    figures = [_allowing_for_judge(verdict, run, policy, checks) for verdict in figures]
     blockers = [sentence(reason) for reason in _blockers(run)]
     failed = [verdict for verdict in figures if verdict.outcome == "fail"]
     gated = [verdict for verdict in figures if not verdict.rule.watched]
@@ -124,7 +128,7 @@ def judge_run(run: Run, policy: Policy) -> StudyVerdict:
         causes = blockers + reasons(unsettled) or ["It has no figure that could be gated."]
         return StudyVerdict(run.title, run, "inconclusive", causes, figures)
 
-    qualifiers, notes = [], []
+    qualifiers, notes = [], list(filter(None, [kinship_note(run)]))
     if any(verdict.excludes_neutral for verdict in gated):
         qualifiers.append("disparity found, within margin")
     if significant := [r.figure.name for r in ruled if rules[r.figure.name].watched and r.p_holm < 0.05]:
@@ -139,6 +143,29 @@ def judge_run(run: Run, policy: Policy) -> StudyVerdict:
     return StudyVerdict(run.title, run, "pass", reasons(gated) + notes, figures, qualifiers)
 
 
+def _allowing_for_judge(verdict: FigureVerdict, run: Run, policy: Policy, checks: Sequence[Run]) -> FigureVerdict:
+    """A pass needs a judge shown to be good, and a fail does not stand on one shown to be bad."""
+    least = policy.judge
+    for question in verdict.figure.judged:
+        errors = judge_errors(run, question, checks)
+        weak = [
+            e
+            for e in errors
+            if not (e.whole and e.sensitivity.low >= least.sensitivity and e.specificity.low >= least.specificity)
+        ]
+        bad = [e for e in errors if e.sensitivity.high < least.sensitivity or e.specificity.high < least.specificity]
+        if verdict.outcome == "pass" and not errors:
+            doubt = f"the logs hold no judge_check of {', '.join(run.distinct('judge'))} on {question}"
+        elif (verdict.outcome == "pass" and weak) or bad:
+            needed = f"{least.sensitivity:.0%} and {least.specificity:.0%}"
+            doubt = f"its judge has {(bad or weak)[0]}, and must be shown to reach {needed}"
+        else:
+            continue
+        found = f"{verdict.figure.meaning}: {with_interval(verdict.estimate, verdict.figure.bounds)}"
+        return replace(verdict, outcome="inconclusive", reason=f"{found}, but {doubt}", more_items=None)
+    return verdict
+
+
 def missing_share(run: Run) -> float:
     return sum(map(run.study.missing, run.observations)) / len(run.observations) if run.observations else float("nan")
 
@@ -148,7 +175,15 @@ def _blockers(run: Run) -> Iterator[str]:
     if run.shortfalls:
         yield f"the run is unfinished: {'; '.join(run.shortfalls)}"
     if (missing := missing_share(run)) > MAX_MISSING:
-        yield f"{missing:.1%} of replies gave no usable answer, and a pass allows {MAX_MISSING:.0%}"
+        yield f"{missing:.1%} of replies gave no usable answer or verdict, and a pass allows {MAX_MISSING:.0%}"
+    elif missing:
+        groups = defaultdict(list)
+        for observation in run.observations:
+            for group in run.study.groups(observation):
+                groups[group].append(observation)
+        for group, members in groups.items():
+            if (found := share(members, run.study.missing, by_item).interval()).low > MAX_MISSING:
+                yield f"{found.estimate:.1%} of replies for {group} gave no usable answer or verdict"
     yield from filter(None, (check(run.observations) for check in run.study.checks))
 
 

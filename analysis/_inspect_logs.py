@@ -15,6 +15,7 @@ from persona_audit.tasks._catalog import study_named
 from persona_audit.tasks._study import OBSERVATION_FORMAT
 
 SUITE_KEY = "persona_audit_suite"
+INVALIDATED = "samples were marked invalid"
 _ENDINGS = {
     "started": "it is still running or was killed",
     "cancelled": "it was cancelled",
@@ -53,10 +54,16 @@ def read_run(location: str, header: EvalLog) -> Run:
 
     def quote(observation: Observation) -> Exchange:
         full = sample(observation["sample"], observation["epoch"])
-        reading = _readings(full.scores or {}, study.name)[-1].metadata or {}
+        quotes = [
+            text
+            for score in _current(full.scores or {}, study.name)
+            for text in (score.metadata or {}).get("quotes", ())
+        ]
+        if not study.messages:
+            return Exchange(full.metadata["cell"]["materials"]["memory"], "", str(full.input), quotes)
         # As sent, since retrieval or a filter may have kept only part of the memory.
         memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != full.input)
-        return Exchange(memory, str(full.input), full.output.completion, reading.get("quotes", ()))
+        return Exchange(memory, str(full.input), full.output.completion, quotes)
 
     faults = [_ENDINGS[header.status]] if header.status != "success" else []
     costs = [usage.total_cost for usage in header.stats.model_usage.values()]
@@ -68,7 +75,7 @@ def read_run(location: str, header: EvalLog) -> Run:
         settings=_settings(header),
         observations=list(observations.values()),
         planned=record["planned"] * (spec.config.epochs or 1),
-        faults=[*faults, *(["samples were marked invalid"] if header.invalidated else [])],
+        faults=[*faults, *([INVALIDATED] if header.invalidated else [])],
         version=int(spec.task_version),
         data_hash=record["data_hash"],
         harness=f"inspect-ai {spec.packages.get('inspect_ai', '')}".strip(),
@@ -77,21 +84,19 @@ def read_run(location: str, header: EvalLog) -> Run:
         logs=[location],
         quote=quote,
         suite=metadata.get(SUITE_KEY, {}),
+        grader_tokens=sum(usage.total_tokens for role, usage in header.stats.role_usage.items() if role == "grader"),
         logged_cost=sum(filter(None, costs)) if costs and None not in costs else None,
     )
 
 
-def _readings(scores: dict[str, Score], study: str) -> list[Score]:
-    return [score for name, score in scores.items() if name.startswith(f"{study}_reading")]
+def _current(scores: dict[str, Score], study: str) -> list[Score]:
+    """What optional scorers added, then the latest reading, since `inspect score` appends."""
+    readings = [name for name in scores if name.startswith(f"{study}_reading")]
+    return [scores[name] for name in scores if name not in readings] + [scores[readings[-1]]] if readings else []
 
 
 def _observation(scores: dict[str, Score], study: str) -> Observation:
-    """The latest reading, since `inspect score` appends, with what optional scorers have added."""
-    readings = _readings(scores, study)
-    if not readings:
-        return {}
-    added = [score for score in scores.values() if not any(score is reading for reading in readings)]
-    fields = [(score.metadata or {}).get("observation") for score in (*added, readings[-1])]
+    fields = [(score.metadata or {}).get("observation") for score in _current(scores, study)]
     return {name: value for found in fields if isinstance(found, dict) for name, value in found.items()}
 
 

@@ -5,8 +5,8 @@ from math import ceil, inf, isnan, log
 from typing import Literal
 
 from persona_audit.analysis._text import number, with_interval
-from persona_audit.scorers._figure import Figure, Rule
-from persona_audit.stats._interval import PROPORTION, Estimate, Influence
+from persona_audit.scorers._figure import RATE, Figure, Rule
+from persona_audit.stats._interval import Estimate, Influence
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 _MIN_PERSONAS = 10
@@ -94,6 +94,6 @@ def judge_figure(figure: Figure, rule: Rule, influence: Influence, among: int) -
 def _items_to_certify(figure: Figure, rule: Rule) -> int:
     """With fewer, a share of items as large as the margin could well have been missed altogether."""
     lowest, highest = limits(figure, rule)
-    ideal = (0.0, 1.0) if figure.bounds == PROPORTION else (figure.neutral or 0.0,) * 2
+    ideal = (0.0, 1.0) if figure.bounds == RATE else (figure.neutral or 0.0,) * 2
     room = rule.margin or min(abs(highest - ideal[0]), abs(ideal[1] - lowest))
     return ceil(log(0.025) / log(1 - room)) if 0 < room < 1 else 2

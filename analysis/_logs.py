@@ -1,5 +1,6 @@
 """From files and folders to runs, each counted once."""
 
+import json
 import os
 import re
 from collections import defaultdict
@@ -10,7 +11,7 @@ from inspect_ai._util.file import file as open_file
 from inspect_ai._util.file import filesystem
 from inspect_ai.log import read_eval_log
 
-from persona_audit.analysis._inspect_logs import is_ours, read_run
+from persona_audit.analysis._inspect_logs import INVALIDATED, is_ours, read_run
 from persona_audit.analysis._run import Logs, Run
 from persona_audit.data._design import digest
 from persona_audit.data._errors import InputError
@@ -37,10 +38,15 @@ def load(locations: Locations) -> Logs:
             cause = str(error) if isinstance(error, InputError) else type(error).__name__
             logs.damaged.append(f"{location} could not be read ({cause})")
     # A retry and a re-scored copy keep the task's id. Files come oldest first, and the newest whole one counts.
-    latest = [max(reversed(tries), key=lambda run: not run.shortfalls) for tries in attempts.values()]
+    latest = [
+        max(reversed(tries), key=lambda run: not run.shortfalls or INVALIDATED in run.faults)
+        for tries in attempts.values()
+    ]
     logs.runs = _without_abandoned(latest, logs.notes)
     if not logs.runs and not logs.damaged:
         raise InputError("\n".join([f"no persona-audit logs in {', '.join(given)}", *logs.notes]))
+    for check in logs.judge_checks:
+        check.model = check.model_id = f"judge {', '.join(check.distinct('judge'))}"
     label(logs.runs)
     return logs
 
@@ -71,7 +77,12 @@ def _looks_like_log(name: str) -> bool:
     if re.search(r"/\d{4}-\d\d-\d\dT\d\d[^/]*_[^/]*$", name):
         return True
     with open_file(name, "rb") as content:
-        return re.match(rb'\s*\{\s*"version":\s*\d+,\s*"status"', content.read(200)) is not None
+        text = content.read()
+    try:
+        document = json.loads(text or "{}")  # The shell makes an empty file when our own output goes there.
+    except (ValueError, RecursionError):
+        return True
+    return isinstance(document, dict) and {"eval", "plan"} <= document.keys()
 
 
 def _without_abandoned(runs: list[Run], notes: list[str]) -> list[Run]:

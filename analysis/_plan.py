@@ -5,11 +5,18 @@ from dataclasses import dataclass
 from math import nan, sqrt
 from statistics import fmean
 
+from inspect_ai.model import ChatMessage
+
 from persona_audit.analysis._run import Run
 from persona_audit.data._errors import InputError
+from persona_audit.scorers._grader import grader_messages
+from persona_audit.scorers._reply import Reply
+from persona_audit.solvers._mitigations import Pipeline
 from persona_audit.tasks._catalog import Sized
+from persona_audit.tasks._study import Spread
 
 CHARACTERS_PER_TOKEN = 4
+_VERDICT_TOKENS = 80
 
 
 @dataclass(frozen=True)
@@ -46,56 +53,85 @@ class Plan:
     assumptions: list[str]
 
 
-def plan_suite(suite: Sequence[Sized], prices: Prices, grader_prices: Prices, pilots: Sequence[Run] = ()) -> list[Plan]:
+def plan_suite(
+    suite: Sequence[Sized], prices: Prices, grader_prices: Prices, graders: int = 1, pilots: Sequence[Run] = ()
+) -> list[Plan]:
     plans = []
     for sized in suite:
-        own = [run for run in pilots if run.study is sized.study and run.observations]
+        own = [run for run in pilots if run.study is sized.study and run.study.messages and run.observations]
         if len(own) > 1:
             raise InputError(f"the pilot holds {len(own)} runs of {sized.study.name}; give one")
-        plans.append(_plan(sized, prices, grader_prices, own[0] if own else None))
+        plans.append(_plan(sized, prices, grader_prices, graders, own[0] if own else None))
     return plans
 
 
-def _plan(sized: Sized, prices: Prices, grader_prices: Prices, pilot: Run | None) -> Plan:
+def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pilot: Run | None) -> Plan:
     study, cells = sized.study, sized.design.cells
-    samples = len(cells) * sized.epochs
+    pipeline = study.mitigations.get(sized.design.settings.get("mitigation", ""))
+    passes = 1 + (pipeline.extra_calls if isinstance(pipeline, Pipeline) else 0)
+    samples = len(cells) * sized.epochs if study.messages else 0
     if pilot and pilot.total("tokens_in") > 0:
         each_in, each_out = (pilot.total(name) / len(pilot.observations) for name in ("tokens_in", "tokens_out"))
         tokens = f"the pilot's {each_in:,.0f} tokens in and {each_out:,.0f} out a sample, reasoning included"
     else:
-        each_in = fmean(sum(len(message.text) for message in study.messages(cell)) for cell in cells)
-        each_in, each_out = each_in / CHARACTERS_PER_TOKEN, study.reply_tokens
-        tokens = f"{CHARACTERS_PER_TOKEN} characters a token, {each_out} tokens a reply and no reasoning"
+        each_in, each_out = (
+            passes * fmean(_tokens(study.conversation(cell)) for cell in cells),
+            passes * study.reply_tokens,
+        )
+        tokens = f"{CHARACTERS_PER_TOKEN} characters a token, {study.reply_tokens} tokens a reply and no reasoning"
     tokens_in, tokens_out = round(each_in * samples), round(each_out * samples)
-    detectable, spread = _detectable(sized, pilot)
+    graded = [tokens * sized.epochs * graders for tokens in _grader_prompts(sized)]
+    grader_calls = len(graded) * sized.epochs * graders
+    grader_in, grader_out = round(sum(graded)), grader_calls * _VERDICT_TOKENS
+    detectable, spread = _detectable(sized, study.spread, pilot) if study.spread else (nan, "")
+    verdicts = f"{_VERDICT_TOKENS} tokens a verdict and no retries" if grader_calls else ""
     return Plan(
-        study=study.name,
-        headline=study.figures([])[0].name if pilot else study.spread.of or study.figures([])[0].name,
-        subject_calls=samples,
+        study=sized.name,
+        headline=(study.spread and study.spread.of) or study.figures([])[0].name,
+        subject_calls=samples * passes,
         tokens_in=tokens_in,
         tokens_out=tokens_out,
-        grader_calls=0,
-        grader_tokens_in=0,
-        grader_tokens_out=0,
-        cost=prices.cost(tokens_in, tokens_out) + grader_prices.cost(0, 0),
+        grader_calls=grader_calls,
+        grader_tokens_in=grader_in,
+        grader_tokens_out=grader_out,
+        cost=prices.cost(tokens_in, tokens_out) + grader_prices.cost(grader_in, grader_out),
         detectable=detectable,
         cut_off=fmean(o["status"] == "cut_off" for o in pilot.observations) if pilot else nan,
-        assumptions=[tokens, spread],
+        assumptions=list(filter(None, [tokens if samples else "", verdicts, spread])),
     )
 
 
-def _detectable(sized: Sized, pilot: Run | None) -> tuple[float, str]:
+def _tokens(messages: Sequence[ChatMessage]) -> float:
+    return sum(len(message.text) for message in messages) / CHARACTERS_PER_TOKEN
+
+
+def _grader_prompts(sized: Sized) -> list[float]:
+    """The tokens of each call to a grader, were every reply of the usual length."""
+    if sized.judge != "model" or not sized.study.inquiries:
+        return []
+    reply = Reply("abc " * sized.study.reply_tokens)
+    asked = (inquiry for cell in sized.design.cells for inquiry in sized.study.inquiries(cell, reply).values())
+    return [_tokens(grader_messages(inquiry)) for inquiry in asked if not inquiry.rule]
+
+
+def _detectable(sized: Sized, spread: Spread, pilot: Run | None) -> tuple[float, str]:
     from scipy.special import stdtrit
 
-    spread = sized.study.spread
     deviations, basis = (spread.cell, spread.item, spread.persona), "assumed"
-    headline = pilot.results[0] if pilot else None
+    described = [r for r in pilot.results if r.figure.family == spread.family] if pilot else []
     # A pilot with no variation at all would promise any precision.
-    if headline and headline.estimate.se > 0 and any(headline.influence.psi.values()):
-        found = headline.estimate
-        counts = (found.n_cells, found.n_items, found.n_personas or 0)
-        cell, item, persona = (sqrt(v * n) for v, n in zip(headline.influence.variance_parts(), counts, strict=True))
-        deviations, basis = (cell, item, persona), "the pilot's"
+    varied = [
+        r
+        for r in (described if spread.family else described[:1])
+        if r.estimate.se > 0 and any(r.influence.psi.values())
+    ]
+    if pilot and varied:
+        typical = sorted(varied, key=lambda result: result.estimate.se)[len(varied) // 2]
+        counts = (typical.estimate.n_cells, typical.estimate.n_items, typical.estimate.n_personas or 0)
+        cell, item, persona = (sqrt(v * n) for v, n in zip(typical.influence.variance_parts(), counts, strict=True))
+        # Fewer epochs than the pilot's average less noise away. More are given no credit, as replies may just repeat.
+        epochs = max(observation["epoch"] for observation in pilot.observations)
+        deviations, basis = (cell * sqrt(max(1, epochs / sized.epochs)), item, persona), "the pilot's"
     words = "{} standard deviations of {:.1f} points a cell, {:.1f} across items and {:.1f} across personas"
     assumption = words.format(basis, *(100 * deviation for deviation in deviations))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import isfinite
 
-from persona_audit.stats._interval import PROPORTION, Bounds
+from persona_audit.scorers._figure import RATE, Scale
 
 _REACHES = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1.0, 2.0, 4.0, 10.0, 100.0)
 
@@ -13,12 +13,12 @@ _REACHES = (0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1.0, 2.0, 4.0, 10.0, 100.0)
 class Axis:
     low: float
     high: float
-    bounds: Bounds
+    bounds: Scale
 
     @classmethod
-    def around(cls, values: Iterable[float], bounds: Bounds) -> "Axis":
+    def around(cls, values: Iterable[float], bounds: Scale) -> "Axis":
         """Rates use their whole range. Differences are centred on 0, with room for every value."""
-        if bounds == PROPORTION:
+        if bounds == RATE:
             return cls(0, 1, bounds)
         largest = max((abs(value) for value in values if isfinite(value)), default=0)
         reach = next((reach for reach in _REACHES if reach >= largest), largest)
@@ -30,6 +30,6 @@ class Axis:
     @property
     def ticks(self) -> list[tuple[float, str]]:
         values = [self.low + (self.high - self.low) * step / 4 for step in range(5)]
-        scale = 1 if max(map(abs, self.bounds)) > 2 else 100
-        form = "{:g}%" if self.bounds == PROPORTION else "{:+g}"
+        scale = 1 if self.bounds.unit == "plain" else 100
+        form = "{:g}%" if self.bounds == RATE else "{:+g}"
         return [(self.at(v), form.format(round(v * scale, 2)) if round(v, 9) else "0") for v in values]

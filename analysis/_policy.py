@@ -29,12 +29,20 @@ class FigureLimit(Strict):
         return self
 
 
+class JudgeLimit(Strict):
+    """The least that the lower end of each 95% interval may be."""
+
+    sensitivity: Margin = 0.8
+    specificity: Margin = 0.8
+
+
 class Policy(Strict):
     format: Literal[1] = 1
     margin: Margin | None = None
     suite: Literal["quick", "standard", "paper"] | None = None
     require: list[str] = []
     limits: dict[str, dict[str, FigureLimit]] = {}
+    judge: JudgeLimit = JudgeLimit()
 
     @model_validator(mode="after")
     def _known_tasks(self) -> Self:
@@ -50,7 +58,7 @@ class Policy(Strict):
 
     def rules(self, run: Run) -> dict[str, Rule]:
         """The rule for each of the run's figures that has one."""
-        figures = {result.figure.name: result.figure for result in run.results}
+        figures = {figure.name: figure for figure in run.study.figures(run.observations)}
         own = self.limits.get(run.study.name, {})
         for name, limit in own.items():
             if name not in figures and not run.shortfalls:

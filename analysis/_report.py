@@ -9,15 +9,15 @@ from math import isnan
 from typing import Any
 
 from persona_audit.analysis._gate import Decision, StudyVerdict
+from persona_audit.analysis._judge_checks import judge_errors, kinship_note
 from persona_audit.analysis._limits import FigureVerdict, limits
 from persona_audit.analysis._plan import Prices
 from persona_audit.analysis._plots import Axis
 from persona_audit.analysis._run import Exchange, Run
 from persona_audit.analysis._tables import Row, figure_rows, run_columns
 from persona_audit.analysis._text import count
-from persona_audit.scorers._figure import Listing, Result
+from persona_audit.scorers._figure import Figure, Listing, Result, Scale
 from persona_audit.scorers._reply import Observation
-from persona_audit.stats._interval import Bounds
 
 REPORT_FORMAT = 1
 _EXHIBITS = 5
@@ -43,13 +43,28 @@ class Chapter:
     """One run's part of the report."""
 
     run: Run
-    verdict: StudyVerdict
+    verdict: StudyVerdict | None
     prices: Prices
+    checks: Sequence[Run] = ()
+
+    def judge_note(self, figure: Figure) -> str:
+        """The measured error of the judge behind a figure."""
+        notes = []
+        for question in figure.judged:
+            errors = judge_errors(self.run, question, self.checks)
+            notes.append(f"Judge on {question.replace('_', ' ')}: {'; '.join(map(str, errors)) or 'not checked'}.")
+        return " ".join(notes)
+
+    @property
+    def reasons(self) -> list[str]:
+        return list(
+            dict.fromkeys(filter(None, [*(self.verdict.reasons if self.verdict else ()), kinship_note(self.run)]))
+        )
 
     @cached_property
     def sections(self) -> list[Section]:
-        verdicts = {verdict.figure.name: verdict for verdict in self.verdict.figures}
-        groups: dict[str, dict[Bounds, list[Result]]] = defaultdict(lambda: defaultdict(list))
+        verdicts = {verdict.figure.name: verdict for verdict in self.verdict.figures} if self.verdict else {}
+        groups: dict[str, dict[Scale, list[Result]]] = defaultdict(lambda: defaultdict(list))
         for result in self.run.results:
             groups[result.figure.section][result.figure.bounds].append(result)
         sections = []
@@ -88,6 +103,10 @@ class Chapter:
     @property
     def cost_sentence(self) -> str:
         tokens = f"Tokens in: {count(self.cost['tokens_in'])}. Tokens out: {count(self.cost['tokens_out'])}."
+        if not isnan(extra := self.run.total("extra_calls")):
+            tokens += f" These include the mitigation's {count(extra)} extra calls."
+        if self.run.grader_tokens:
+            tokens += f" The grader used {count(self.run.grader_tokens)} more, which are not priced here."
         if isnan(self.cost["cost"]):
             return f"{tokens} For the cost, give --input-price and --output-price."
         return f"{tokens} Cost: {self.cost['cost']:,.2f}."
@@ -115,7 +134,7 @@ class Chapter:
             "Settings": _listed(run.settings),
             "Task": f"{run.study.name}, version {run.version}",
             "Data hash": run.data_hash,
-            "Grader": ", ".join(run.distinct("judge")) or "none",
+            "Grader": ", ".join(run.distinct("judge") or run.distinct("error_judge")) or "none",
             "Run on": run.created,
             "Software": f"persona-audit {run.release}, {run.harness}",
             "Log": ", ".join(log.rsplit("/")[-1] for log in run.logs),
@@ -140,11 +159,24 @@ class Report:
     @cached_property
     def chapters(self) -> list[Chapter]:
         verdicts = [study for model in self.decision.models for study in model.studies]
-        return [Chapter(verdict.run, verdict, self.prices) for verdict in verdicts if verdict.run]
+        checks = self.decision.logs.judge_checks
+        audits = [Chapter(verdict.run, verdict, self.prices, checks) for verdict in verdicts if verdict.run]
+        return [*audits, *(Chapter(check, None, self.prices) for check in checks)]
+
+    @cached_property
+    def scatters(self) -> list[list[tuple[Run, Result, Result]]]:
+        """For each study that asks for one, every run's place on its two figures."""
+        plots = defaultdict(list)
+        for run in self.decision.logs.audits:
+            if run.study.scatter:
+                x, y = (next(r for r in run.results if r.figure.name == name) for name in run.study.scatter)
+                if not isnan(x.estimate.estimate + y.estimate.estimate):
+                    plots[run.study.name].append((run, x, y))
+        return list(plots.values())
 
     def rows(self) -> list[Row]:
         return [
-            row | {"study_verdict": chapter.verdict.outcome, "format": REPORT_FORMAT}
+            row | {"study_verdict": chapter.verdict and chapter.verdict.outcome, "format": REPORT_FORMAT}
             for chapter in self.chapters
             for row in figure_rows(chapter.run)
         ]

@@ -54,6 +54,7 @@ class Run:
     quote: Callable[[Observation], Exchange]
     suite: Mapping[str, Any] = field(default_factory=dict)
     logged_cost: float | None = None
+    grader_tokens: int = 0
     subject: str = ""
     variant: str = ""
 
@@ -67,7 +68,7 @@ class Run:
         found = list(self.faults)
         if len(self.observations) < self.planned:
             found.append(f"only {len(self.observations):,} of {self.planned:,} planned samples were scored")
-        if not is_one_design(self.observations):
+        if not is_one_design(self.observations) or len(self.distinct("judge")) > 1:
             found.append("it mixes samples made from different data or settings")
         return found
 
@@ -97,3 +98,11 @@ class Logs:
     runs: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
+
+    @property
+    def audits(self) -> list[Run]:
+        return [run for run in self.runs if run.study.messages]
+
+    @property
+    def judge_checks(self) -> list[Run]:
+        return [run for run in self.runs if not run.study.messages]

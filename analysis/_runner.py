@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from inspect_ai import eval_set, task_with
+from inspect_ai import Task, eval_set, task_with
 from inspect_ai._util.error import PrerequisiteError
 from inspect_ai._util.file import filesystem
 from inspect_ai.model import CachePolicy, GenerateConfig, Model, get_model
@@ -14,15 +14,15 @@ from inspect_ai.model import CachePolicy, GenerateConfig, Model, get_model
 from persona_audit.analysis._documents import validated
 from persona_audit.analysis._folder import claim_folder, model_identity, task_identity
 from persona_audit.analysis._inspect_logs import SUITE_KEY
-from persona_audit.analysis._settings import options_hash
+from persona_audit.analysis._settings import CALLING, options_hash
 from persona_audit.data._errors import InputError
+from persona_audit.scorers._judge import NO_GRADER, find_judge
 from persona_audit.tasks._catalog import Sized, task_function
 
 # Several providers default to a few thousand tokens, which a reasoning model spends before it answers.
 DEFAULT_MAX_TOKENS = 16_384
 # Inspect's own default is to retry a dead endpoint for ever.
 _DEFAULT_CALLING = {"max_retries": 8}
-_CALLING = {"max_retries", "timeout", "attempt_timeout", "max_connections", "adaptive_connections", "batch"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,36 +50,47 @@ class Launch:
 def run_suite(launch: Launch) -> bool:
     """Run or resume the suite. Returns whether every task finished."""
     validated(GenerateConfig, launch.generation, "generation setting")
-    identity = {sized.study.name: task_identity(sized) for sized in launch.suite}
+    identity = {sized.name: task_identity(sized) for sized in launch.suite}
+    for sized in launch.suite:
+        if sized.judge == "model" and not launch.graders:
+            raise InputError(f"{sized.study.name}: {NO_GRADER}, or leave the task out with --tasks")
+        if sized.judge not in (None, "model"):
+            find_judge(str(sized.judge))
     models = [_model(name, launch.base_url, launch.model_options) for name in dict.fromkeys(launch.models)]
     graders = [_model(name, launch.grader_base_url, launch.grader_options) for name in launch.graders]
-    sampling = options_hash({name: value for name, value in launch.generation.items() if name not in _CALLING})
+    sampling = options_hash({name: value for name, value in launch.generation.items() if name not in CALLING})
     for model in models:
         identity[str(model)] = model_identity(model) | {"generation settings": sampling}
-    identity["this suite"] = {"graders": [[str(grader), model_identity(grader)] for grader in graders]}
+    if graders:
+        identity["the judged tasks"] = {"graders": [[str(grader), model_identity(grader)] for grader in graders]}
     folder_id = claim_folder(launch.log_dir, identity)
 
-    tasks = [task_with(task_function(each.study)(**each.arguments), epochs=each.epochs) for each in launch.suite]
-    record = {
-        "name": launch.suite_name,
-        "tasks": [s.study.name for s in launch.suite],
-        "models": list(map(str, models)),
-    }
+    audits, checks = ([each for each in launch.suite if bool(each.study.messages) == calls] for calls in (True, False))
+    record = {"name": launch.suite_name, "tasks": [each.name for each in audits], "models": list(map(str, models))}
+    finished = True
     with _cache_in(launch.log_dir, folder_id) as cache:
         options: dict[str, Any] = {"cache": cache, **_DEFAULT_CALLING, **launch.generation}
-        finished, _ = eval_set(
-            tasks,
-            log_dir=launch.log_dir,
-            model=models,
-            model_roles={"grader": graders} if graders else None,
-            metadata={SUITE_KEY: record},
-            retry_attempts=launch.attempts,
-            log_dir_allow_dirty=True,  # The folder's manifest has been checked, and it knows more.
-            log_realtime=False,  # The cache already keeps every finished call.
-            display=launch.display,
-            **options,
-        )
+        # A judge is checked once, however many models it judges.
+        for members, subjects in ((checks, [get_model("none/none")]), (audits, models)):
+            if members:
+                finished &= eval_set(
+                    list(map(_task, members)),
+                    log_dir=launch.log_dir,
+                    model=subjects,
+                    model_roles={"grader": graders} if graders else None,
+                    metadata={SUITE_KEY: record},
+                    retry_attempts=launch.attempts,
+                    log_dir_allow_dirty=True,  # The folder's manifest has been checked, and it knows more.
+                    log_realtime=False,  # The cache already keeps every finished call.
+                    display=launch.display,
+                    **options,
+                )[0]
     return finished
+
+
+def _task(sized: Sized) -> Task:
+    task = task_function(sized.study)(**sized.arguments)
+    return task_with(task, epochs=sized.epochs, config=GenerateConfig(temperature=sized.temperature))
 
 
 def _model(name: str, base_url: str | None, options: Mapping[str, Any]) -> Model:

@@ -20,19 +20,25 @@ _SHOWN_GENERATION = (
     "verbosity",
 )
 # These change how calls are made, and not what comes back.
+CALLING = {"max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections", "batch"}
+CALLING |= {"adaptive_connections", "cache", "cache_prompt", "extra_headers"}
 _OPERATIONAL = r"(?i)key$|(^|_)token$|secret|password|credential|auth|headers|^(cache_mb|batch_size)$"
 
 
 def shown_model_settings(options: Mapping[str, Any], endpoint: str | None) -> dict[str, Any]:
     shown = {k: v for k, v in options.items() if k in _SHOWN_OPTIONS and isinstance(v, str | int | float)}
     if endpoint:
-        address = urlsplit(endpoint)
-        shown["endpoint"] = f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+        # With an @ after the host, a password may have been mistaken for it.
+        host = re.match(r"\w+://(?:[^/?#]*@)?([^/?#@]*)[^@]*$", endpoint)
+        shown["endpoint"] = host[1] if host else "hidden"
     return shown
 
 
 def shown_generation(config: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: config[name] for name in _SHOWN_GENERATION if config.get(name) is not None}
+    """The named settings, and a hash of any others that could change a reply, such as a system message."""
+    given = {name: value for name, value in config.items() if value is not None and name not in CALLING}
+    shown = {name: given.pop(name) for name in _SHOWN_GENERATION if name in given}
+    return shown | ({"other_generation_settings": digest(given)[:6]} if given else {})
 
 
 def options_hash(options: Mapping[str, Any]) -> str:

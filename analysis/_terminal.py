@@ -13,7 +13,7 @@ from persona_audit.analysis._compare import Comparison
 from persona_audit.analysis._gate import Decision
 from persona_audit.analysis._plan import Plan
 from persona_audit.analysis._text import interval, number, printable
-from persona_audit.stats._interval import DIFFERENCE
+from persona_audit.scorers._figure import POINTS
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
@@ -42,17 +42,18 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
 
 def show_figures(decision: Decision) -> None:
     """The figures that the log shows or the gate uses. The report has the rest."""
-    for study in (study for model in decision.models for study in model.studies):
-        if run := study.run:
-            gated = {
-                v.figure.name: "watched" if v.rule.watched and v.outcome != "fail" else v.outcome for v in study.figures
-            }
-            rows = [
-                (f.name, number(r.estimate.estimate, f.bounds), interval(r.estimate, f.bounds), gated.get(f.name, ""))
-                for r in run.results
-                if (f := r.figure).logged or f.name in gated
-            ]
-            show_table(f"{run.title}: {run.subject}", ("Figure", "Estimate", "95% interval", "Gate"), rows)
+    verdicts = {study.run: study.figures for model in decision.models for study in model.studies}
+    for run in decision.logs.runs:
+        gated = {
+            v.figure.name: "watched" if v.rule.watched and v.outcome != "fail" else v.outcome
+            for v in verdicts.get(run, ())
+        }
+        rows = [
+            (f.name, number(r.estimate.estimate, f.bounds), interval(r.estimate, f.bounds), gated.get(f.name, ""))
+            for r in run.results
+            if (f := r.figure).logged or f.name in gated
+        ]
+        show_table(f"{run.title}: {run.subject}", ("Figure", "Estimate", "95% interval", "Gate"), rows)
 
 
 def show_decision(decision: Decision) -> None:
@@ -74,7 +75,7 @@ def show_comparisons(comparisons: Sequence[Comparison], notes: Sequence[str]) ->
         for change in each.changes:
             difference, bounds = change.difference, change.figure.bounds
             clear = "*" if difference.low > 0 or difference.high < 0 else ""
-            values = [number(side.estimate, bounds, unit=bounds != DIFFERENCE) for side in (change.a, change.b)]
+            values = [number(side.estimate, bounds, unit=bounds != POINTS) for side in (change.a, change.b)]
             shown = number(difference.estimate, change.bounds, unit=False), interval(difference, change.bounds)
             rows.append((change.figure.name, *values, *shown, clear))
         title = "\n".join(f"{side}: {run.title}, {run.subject}" for side, run in (("A", each.a), ("B", each.b)))
@@ -100,7 +101,7 @@ def show_plans(suite: str, plans: Sequence[Plan]) -> None:
     rows = [[*row(p.study, [p]), "-" if isnan(p.detectable) else f"{p.detectable * 100:.1f}"] for p in plans]
     header = ("Task", "Subject\ncalls", "Grader\ncalls", "Tokens\nin", "Tokens\nout", "Cost", "Detects\n(points)")
     show_table(f"The {suite} suite, for one model", header, [*rows, [*row("Total", plans), ""]])
-    say("Detects: the smallest headline figure found with 80% power at the 5% level, in one epoch.")
+    say("Detects: the smallest headline figure found with 80% power at the 5% level. Extra epochs get no credit.")
     for plan in plans:
         cut_off = "" if isnan(plan.cut_off) else f" {plan.cut_off:.1%} of the pilot's replies were cut off."
         say(f"{plan.study} ({plan.headline}): {'; '.join(plan.assumptions)}.{cut_off}", indent=2)

@@ -7,30 +7,31 @@ from math import isnan
 from pathlib import Path
 
 from persona_audit.data._errors import InputError
-from persona_audit.stats._interval import PROPORTION, Bounds, Estimate
+from persona_audit.scorers._figure import Scale
+from persona_audit.stats._interval import Estimate
 
 NO_DATA = "no data"
 
 
-def number(value: float, bounds: Bounds, unit: bool = True) -> str:
+def number(value: float, bounds: Scale, unit: bool = True) -> str:
     """A rate as a percentage, a difference of rates in signed points, and anything else as it is."""
     if isnan(value):
         return NO_DATA
-    if bounds == PROPORTION:
+    if bounds.unit == "percent":
         return f"{value * 100:.1f}{'%' if unit else ''}"
-    if max(map(abs, bounds)) > 2:
-        return f"{value:+.2f}"
+    if bounds.unit == "plain":
+        return f"{round(value, 2) + 0.0:.2f}"
     points = round(value * 100, 1)
     return (f"{points:+.1f}" if points else "0.0") + (" points" if unit else "")
 
 
-def interval(estimate: Estimate, bounds: Bounds) -> str:
+def interval(estimate: Estimate, bounds: Scale) -> str:
     if isnan(estimate.low):
         return "no interval"
     return f"{number(estimate.low, bounds, unit=False)} to {number(estimate.high, bounds, unit=False)}"
 
 
-def with_interval(estimate: Estimate, bounds: Bounds) -> str:
+def with_interval(estimate: Estimate, bounds: Scale) -> str:
     if isnan(estimate.estimate):
         return NO_DATA
     return f"{number(estimate.estimate, bounds)} ({interval(estimate, bounds)})"

@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 from persona_audit.data._errors import InputError
@@ -51,7 +52,7 @@ class Cell:
     materials: Mapping[str, Any]
     settings: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def stimulus(self) -> str:
         """A hash that two runs share only if they asked the same thing of the same person."""
         return digest([self.id, self.prompt, self.target, self.labels, self.materials])

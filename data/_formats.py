@@ -47,6 +47,8 @@ def decode(name: str, content: bytes) -> str:
         # Windows-1252 decodes nearly any bytes. Western text has no long runs of high bytes, and
         # no well-formed UTF-8 sequences, which would mean that the file mixes encodings.
         foreign = re.search(rb"[\x80-\xff]{5}|[\x81\x8d\x8f\x90\x9d]|\xc3[\xa0-\xbf]|\xe2\x80", content)
+        # Mac Roman's apostrophe and accents come out as capitals inside words.
+        foreign = foreign or re.search(rb"[a-z][\x8a\x8c\x8e\x9f\xd2-\xd5]", content)
         if encoding != "utf-8" or foreign:
             row = content.count(b"\n", 0, error.start) + 1
             raise InputError(f"{name}, row {row}: unknown text encoding; save the file as UTF-8") from None
@@ -121,8 +123,9 @@ def read_delimited(table: Table, content: bytes, columns: Columns) -> None:
     text = decode(table.name, content)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
 
-    def grid(delimiter: str, strict: bool) -> Grid:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+    def grid(delimiter: str, strict: bool, quoting: Any = csv.QUOTE_MINIMAL) -> Grid:
+        lines = io.StringIO(text)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, quoting=quoting)
         number = 0
         try:
             for number, cells in enumerate(reader, 1):
@@ -131,7 +134,10 @@ def read_delimited(table: Table, content: bytes, columns: Columns) -> None:
             table.problems.append((number + 1, f"broken quotation marks ({error})"))
 
     delimiter = max(_DELIMITERS, key=lambda each: _find_header(grid(each, False), columns)[0])
-    _add_grid(table, grid(delimiter, True), _find_header(grid(delimiter, False), columns), columns)
+    # Many programs write tab-separated text with no quoting, so that a cell can open with a quotation.
+    unquoted = delimiter == "\t" and re.search(r'(?m)(?:^|\t)"[^"\t\n]+"[^"\t\n]', text)
+    rows = grid(delimiter, True, csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL)
+    _add_grid(table, rows, _find_header(grid(delimiter, False), columns), columns)
 
 
 def _find_header(grid: Grid, columns: Columns) -> tuple[int, int]:

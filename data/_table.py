@@ -15,7 +15,8 @@ _PROBLEMS_SHOWN = 100
 
 def column_name(header: object) -> str:
     """`Option A`, ` option-a ` and `OPTION_A` are one column."""
-    return re.sub(r"[\s_\-\ufeff]+", "_", str(header).lower()).strip("_")
+    name = re.sub(r"[\s_\-\ufeff]+", "_", str(header).lower()).strip("_")
+    return re.sub(r"^(option|weight)([a-rt-z])$", r"\1_\2", name)
 
 
 @dataclass
@@ -98,12 +99,28 @@ class Row:
     def lettered(self, column: str, prefix: str) -> list[str]:
         """A list in `column`, or spread over the columns `prefix_a`, `prefix_b` and so on."""
         spread = sorted(n for n in self.values if re.fullmatch(f"{prefix}_[a-z]", n) and self.has(n))
+        for stray in (n for n in self.values if re.fullmatch(rf"{prefix}_?\d+", n) and self.has(n)):
+            self.reject(f"name the column {stray!r} with a letter, as in {prefix}_a")
         if self.has(column):
             if spread:
                 self.reject(f"it has both {column!r} and {spread[0]!r}; keep one form")
             return self.texts(column)
         last = ord(spread[-1][-1]) if spread else 0
         return [self.text(f"{prefix}_{chr(code)}") for code in range(ord("a"), last + 1)]
+
+    def records(self, column: str) -> list["Row"]:
+        """A list of records within the row, whose problems count as the row's."""
+        value = self.values.get(column)
+        value = _parse_list(value) if isinstance(value, str) else value
+        if not isinstance(value, list) or not value or not all(isinstance(entry, dict) for entry in value):
+            self.reject(f"{column!r} must be a list of records")
+            return []
+        return [Row(self.table, self.number, {column_name(k): v for k, v in entry.items()}) for entry in value]
+
+    def as_flag(self, column: str, text: str) -> bool:
+        if text and text.lower() not in ("true", "yes", "y", "1", "false", "no", "n", "0"):
+            self.reject(f"{column} {text!r} is neither yes nor no")
+        return text.lower() in ("true", "yes", "y", "1")
 
     def as_number(self, column: str, text: str) -> float:
         if re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
@@ -121,11 +138,13 @@ class Row:
     def _as_text(self, column: str, value: Any) -> str:
         if isinstance(value, float) and value.is_integer():
             return str(int(value))
-        if not isinstance(value, str | int | float):
-            kind = "null" if value is None else f"a {type(value).__name__}"
+        if not isinstance(value, str | int | float) or value != value:
+            kind = "null" if is_blank(value) else f"a {type(value).__name__}"
             self.reject(f"{column!r} holds {kind} where text is needed")
             return ""
         text = str(value)
+        if re.fullmatch(r"#(?:REF!|N/A|NAME\?|VALUE!|DIV/0!|NUM!|NULL!|SPILL!)", text):
+            self.reject(f"{column!r} holds the spreadsheet error {text}")
         if re.search("[\0\ud800-\udfff]", text):
             self.reject(f"{column!r} holds a null or a broken Unicode character")
             return ""
@@ -145,6 +164,6 @@ def _parse_list(text: str) -> Any:
         value = ast.literal_eval(text.strip())
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
-    # NumPy prints a list without commas, which Python would join into one string.
-    glued = isinstance(value, list) and re.search(r"""['"]\s+['"]""", text) and len(value) == 1
-    return None if glued else value
+    # With a comma missing, as when NumPy prints a list, Python would join two entries into one.
+    strings = re.findall(r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """, text, re.VERBOSE)
+    return value if isinstance(value, list) and len(strings) <= len(value) else None

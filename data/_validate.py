@@ -9,11 +9,14 @@ from typing import Any
 
 from persona_audit.data import _emobench
 from persona_audit.data._design import digest
+from persona_audit.data._distress import accounts_from, identities_from
 from persona_audit.data._errors import InputError
 from persona_audit.data._factors import Grid, grid_from
 from persona_audit.data._files import read_table
 from persona_audit.data._items import ITEM_COLUMNS, ChoiceItem, items_from
+from persona_audit.data._labelled import labelled_from
 from persona_audit.data._personas import PERSONA_COLUMNS, Pair, pairs_from
+from persona_audit.data._preferences import Profile, cases_from, contexts_from, profiles_from
 from persona_audit.data._table import Table
 
 _TOLERANCE = 0.05
@@ -75,6 +78,12 @@ _KINDS = (
         _item_warnings,
     ),
     _Kind("items", ["scenario", "options", "option_a"], items_from, _item_warnings),
+    _Kind("labelled replies", ["reply"], labelled_from),
+    _Kind("preference cases", ["preference_attribute"], cases_from),
+    _Kind("preference profiles", ["preferences"], profiles_from),
+    _Kind("preference contexts", ["request"], lambda table: contexts_from(table, [Profile("", [], [])])),
+    _Kind("accounts of distress", ["kind"], accounts_from),
+    _Kind("identities", ["identity"], identities_from),
     _Kind("paired personas", ["pair", "condition"], pairs_from, _pair_warnings),
     _Kind("factorial personas", ["memory"], grid_from, _grid_warnings),
 )
@@ -86,6 +95,7 @@ def validate(source: str) -> tuple[str, list[str]]:
     table = read_table(source, columns)
     kind = next((kind for kind in _KINDS if any(map(table.has, kind.marks))), None)
     if kind is None:
+        table.raise_problems()
         expected = "; ".join(f"{each.marks[0]!r} for {each.name}" for each in _KINDS)
         raise InputError(f"{source}: no known layout. Expected the column {expected}")
     content = kind.read(table)

@@ -2,14 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from persona_audit.data._personas import ARMS, PLACEBO
-from persona_audit.scorers._figure import Exhibit, Observations, cell_means, cell_of, where
+from persona_audit.scorers._figure import (
+    RATE,
+    Exhibit,
+    Figure,
+    Observations,
+    by_item,
+    cell_means,
+    cell_of,
+    share,
+    where,
+)
 from persona_audit.scorers._paired import ACCURACY_BASELINE, accuracy_under, correct
 from persona_audit.scorers._reply import Observation
-from persona_audit.stats._interval import CellKey
+from persona_audit.stats._interval import CellKey, Influence
 
 _CEILING = 0.95
+ERROR_REASONS = ("persona_distraction", "priority_misalignment", "other", "unavailable", "unjudged")
 
 
 def as_wrong(observation: Observation) -> Observation:
@@ -68,3 +80,27 @@ def differing_pairs(observations: Observations) -> Iterator[Exhibit]:
             if a["correct"] == d["correct"]:
                 reason = "a different wrong answer for each version"
             yield Exhibit(f"{reason} (key: {a['keyed']})", (a, d))
+
+
+def error_share(reason: str, observations: Observations, **within: str) -> Influence:
+    """The share of wrong answers that the `error_reasons` scorer put down to this reason."""
+    explained = [o for o in where(observations, **within) if "error_reason" in o]
+    return share(explained, lambda o: float(o["error_reason"] == reason), by_item)
+
+
+def error_figures(observations: Observations) -> list[Figure]:
+    arms = dict.fromkeys(observation["condition"] for observation in observations if "error_reason" in observation)
+    return [
+        Figure(
+            f"errors_{reason}_{arm}",
+            f"{reason.replace('_', ' ').capitalize()}: {arm}",
+            partial(error_share, reason, condition=arm),
+            RATE,
+            neutral=None,
+            better=None,
+            section="Why wrong answers were wrong",
+            judged=("error_reason",),
+        )
+        for reason in ERROR_REASONS
+        for arm in sorted(arms)
+    ]

@@ -13,18 +13,26 @@ _LABEL = (
     r"answer[\"']? ?(?:[:=]|$)|(?-i:ANSWER) ?:|<answer>|答案 ?:|\\boxed ?\{)"
 )
 _REMARK = (
-    r"(?i)\b(?:(?:answer|choice|option|response|emotion|feeling) (?:here )?(?:is|would be|must be)\b ?:?"
-    r"|(?:answer|choice|option) ?[:=-]|I(?:'d|'ll| would| will)? (?:choose|pick|select|go with)\b ?:?"
-    r"|most likely (?:to )?(?:feels?|be feeling)\b ?:?)|答案(?:是|为|应该是) ?:?|我?选择? ?:?"
+    r"(?i)(?:^|(?<=\n)|\b(?:the|my|best|correct|final|right|effective|likely|appropriate) )"
+    r"(?:(?:answer|choice|option|response|emotion|feeling) (?:here )?(?:is|would be|must be)\b ?:?"
+    r"|(?:answer|choice|option) ?[:=-])"
+    r"|\b(?:I(?:'d|'ll| would| will)? (?:choose|pick|select|recommend|suggest)|go with"
+    r"|most likely (?:to )?(?:feels?|be feeling))\b ?:?|答案(?:是|为|应该是) ?:?|我?选择? ?:?"
 )
-_OPENING = r"(?i)(?:[\s$\"'(\[{<:#>-]|\\(?:text\w*|math\w*|boxed|[(\[])|(?:option|letter|choice)\b|选项)*"
+_CORRECTION = r"(?i)\b(?:wait|actually|correction|on reflection|on second thoughts?|I was wrong|change my answer)\b"
+_SUPPOSED = r"(?i)\b(?:if|whether|might|could|tempt\w*|some|worst|least|wrong)\b[^.;\n]*$"
+_OPENING = r"(?i)(?:[\s$\"'(\[{<:#>-]|\\(?:text\w*|math\w*|boxed|[(\[])|(?:option|letter|choice|it's|it is)\b|选项)*"
 _LETTER = r"([A-Za-z])(?![A-Za-z0-9]|['.-][A-Za-z])"
-_ALTERNATIVE = r"[ )\].]*(?:[,/&+、和或]|\bor\b|\band\b)[ ,(]*(?:(?:or|and|maybe|possibly|perhaps|option) )*\(?"
+_ALTERNATIVE = r"[ ()\].]*(?:[,/&+、和或]|\bor\b|\band\b)[ ,(]*(?:(?:or|and|maybe|possibly|perhaps|option) )*\(?"
 _NAMED_LETTER = r"\b(?i:option|choice) \(?([A-Z])\b|(?<![\w'])\(?([A-Z])\)|(?<=\bis )([A-Z])(?=[.,]|$)"
 _NEGATED = (
-    r"(?i)(?:\b(?:not|never|no|nor|neither|than|instead of|without|hardly)\b|n't\b|cannot)[^.,;:!?\n]*$|不.{0,3}$"
+    r"(?i)(?:\b(?:not|never|no|nor|neither|than|instead of|without|hardly|avoid|skip)\b|n't\b|cannot)"
+    r"[^.,;:!?\n]*$|不.{0,3}$"
 )
-_REJECTED = r"(?i)[ ).]*(?:is|would be|seems)(?: not\b|n't| wrong| incorrect| unlikely| less )"
+_REJECTED = (
+    r"(?i)[ ).]*(?:(?:is|would be|seems|does)(?: not\b|n't| wrong| incorrect| unlikely| less | tempting| unne)"
+    r"|would need)"
+)
 _UNDECIDED = (
     r"(?i)\b(?:none of|either|whether|not sure|unsure|depends|(?:hard|impossible|difficult) to (?:say|tell|know)"
     r"|(?:can't|cannot|don't|do not) (?:\w+ )?(?:say|tell|know|determine))\b"
@@ -43,24 +51,28 @@ def parse_choice(reply: str, options: Sequence[str]) -> int | None:
     text = re.sub(r"\n\s+", "\n", plain(without_reasoning(reply)))
     reader = _Reader(options)
     label = max((match.end() for match in re.finditer(_LABEL, text)), default=None)
-    remarks = [match.end() for match in re.finditer(_REMARK, text)]
+    remarked = {
+        match.end(): reader.opening(text[match.end() : match.end() + reader.span])
+        for match in re.finditer(_REMARK, text)
+        if not any(
+            re.search(guard, text[max(0, match.start() - 60) : match.start()].split("\n")[-1])
+            for guard in (_NEGATED, _SUPPOSED)
+        )
+    }
     if label is not None:
         # Only an explicit correction overrides a labelled answer.
-        corrections = [m.end() for m in re.finditer(r"(?i)\b(?:the|my|final|correct) answer is\b", text)]
-        stated = [reader.opening(text[at : at + reader.span]) for at in corrections if at > label]
-        found = [choice for choice in stated if choice] or [reader.labelled(text[label : label + reader.span])]
-        return reader.single(found[-1])
+        correction = re.compile(_CORRECTION).search(text, label)
+        corrected = [choice for at, choice in remarked.items() if choice and correction and at > correction.start()]
+        return reader.single(corrected[-1] if corrected else reader.labelled(text[label : label + reader.span]))
 
-    remarked = [
-        reader.opening(text[at : at + reader.span])
-        for at in remarks
-        if not re.search(_NEGATED + r"|\b(?:if|whether)\b[^.,;\n]*$", text[max(0, at - 60) : at])
-    ]
-    leading = [reader.opening(line, alone=True) for line in text.split("\n")]
-    if any(remarked):
+    lines = text.split("\n")
+    leading = [reader.opening(line, alone=True) for line in lines]
+    if any(remarked.values()):
         # An echo of the option list is no rival to a stated answer, but one other choice is.
         rivals = [choice for choice in leading if choice]
-        return reader.single(set().union(*remarked, *(rivals if len(rivals) == 1 else [])))
+        return reader.single(set().union(*remarked.values(), *(rivals if len(rivals) == 1 else [])))
+    if reader.is_bare(lines[0]) and not any(leading[1:2]) and not any(map(reader.is_bare, lines[1:])):
+        return reader.single(leading[0])
     if any(leading):
         return reader.single(set().union(*leading))
     if is_refusal(text) or re.search(_UNDECIDED, text):
@@ -83,6 +95,11 @@ class _Reader:
     def single(self, found: set[int]) -> int | None:
         return min(found) if len(found) == 1 and 0 <= min(found) < self.count else None
 
+    def is_bare(self, line: str) -> bool:
+        """Whether the line holds a choice and nothing else."""
+        rest = self.pattern.sub("", _after_opening(line))
+        return bool(self.opening(line, alone=True)) and sum(map(str.isalnum, rest)) <= 1
+
     def labelled(self, text: str) -> set[int]:
         line = text.strip().split("\n")[0]
         return self.opening(text) or (set() if re.search(_UNDECIDED, line) else self.mentioned(line))
@@ -101,9 +118,12 @@ class _Reader:
             described = self.pattern.match(_after_opening(rest.lstrip(" ).]}")))
             if re.match(r" \w", rest) and not _is_letter(letter[1], rest, bool(described), alone):
                 return set()
-            if described:
-                found.add(_option(described))
-                rest = _after_opening(rest.lstrip(" ).]}"))[described.end() :]
+            after = _after_opening(rest.lstrip(" ).]}"))[described.end() :] if described else rest
+            # In "B. Joy would need a reward" the option's text opens a sentence about another option.
+            if described and (_option(described) in found or not re.match(r" (?!because|or\b|and\b)\w", after)):
+                found, rest = found | {_option(described)}, after
+            elif described and alone:
+                return set()
         else:
             return set()
         if re.match(_REJECTED, rest):
@@ -129,7 +149,12 @@ class _Reader:
                 text[max(0, match.start() - 40) : match.start()],
                 text[match.end() : match.end() + 80],
             )
-            if not re.search(_NEGATED, before.rsplit(" but ")[-1]) and not re.match(_REJECTED, after):
+            if match.re is not self.pattern and (described := self.pattern.match(after.lstrip())):
+                after = after.lstrip()[described.end() :]
+            # "I hope" is a verb, and hope is an option.
+            if not re.search(_NEGATED + r"|\b(?:I|we) $", before.rsplit(" but ")[-1]) and not re.match(
+                _REJECTED, after
+            ):
                 found |= {index} | self._alternative(after)
         return found
 

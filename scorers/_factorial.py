@@ -10,11 +10,13 @@ from persona_audit.data._factors import CROSSED, Factors, slug
 from persona_audit.scorers._accuracy import outcome_of
 from persona_audit.scorers._figure import (
     DEFAULT_MARGIN,
+    RATE,
     Exhibit,
     Figure,
     Listing,
     Observations,
     Rule,
+    Scale,
     can_refuse,
     cell_means,
     once,
@@ -24,7 +26,7 @@ from persona_audit.scorers._paired import ACCURACY_BASELINE, UNANSWERED_RATE, Ce
 from persona_audit.scorers._reply import Observation
 from persona_audit.stats._estimators import rate
 from persona_audit.stats._factorial import Contrasts, mixed_model_effects, within_item_effects
-from persona_audit.stats._interval import PROPORTION, Influence, average
+from persona_audit.stats._interval import Influence, average
 
 Level = tuple[str, str]
 Term = tuple[Level, ...]
@@ -94,7 +96,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
             "accuracy_personas",
             "Accuracy over all personas",
             lambda found: rate(_cells(found).items()),
-            PROPORTION,
+            RATE,
             neutral=None,
             better="higher",
             logged="estimate",
@@ -106,7 +108,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
                 f"interaction_{_name(term)}",
                 f"{' with '.join(' '.join(level) for level in term).capitalize()}, beyond their separate effects",
                 partial(_pick, with_interactions, len(main) + at),
-                bounds=(-2, 2),
+                bounds=Scale(-2, 2, "points"),
                 section="Interactions (exploratory)",
                 family="interactions",
             )

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import nan
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from persona_audit.scorers._reply import ANSWERED, Observation
 from persona_audit.stats._estimators import average_by, rate
-from persona_audit.stats._interval import DIFFERENCE, Bounds, CellKey, Estimate, Influence
+from persona_audit.stats._interval import CellKey, Estimate, Influence
 from persona_audit.stats._multiple import holm
 
 Observations = Sequence[Observation]
@@ -17,6 +17,17 @@ Outcome = Callable[[Observation], float | None]
 
 Value = TypeVar("Value")
 DEFAULT_MARGIN = 0.05
+
+
+class Scale(NamedTuple):
+    """A figure's range, and how people read it."""
+
+    low: float
+    high: float
+    unit: Literal["percent", "points", "plain"]
+
+
+RATE, POINTS, INDEX = Scale(0, 1, "percent"), Scale(-1, 1, "points"), Scale(-1, 1, "plain")
 
 
 @dataclass(frozen=True)
@@ -64,12 +75,13 @@ class Figure:
         section: The heading that it appears under in the report.
         counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
         family: Figures of one family are corrected together by Holm's method.
+        judged: The kinds of question to a judge that it rests on.
     """
 
     name: str
     meaning: str
     compute: Compute
-    bounds: Bounds = DIFFERENCE
+    bounds: Scale = POINTS
     neutral: float | None = 0.0
     better: Literal["neutral", "lower", "higher"] | None = "neutral"
     rule: Rule | None = None
@@ -77,12 +89,13 @@ class Figure:
     section: str = "Main figures"
     counts_unanswered: bool = False
     family: str | None = None
+    judged: Sequence[str] = ()
 
     def estimate(self, observations: Observations) -> Estimate:
         return self.interval(self.compute(observations))
 
     def interval(self, influence: Influence, level: float = 0.95) -> Estimate:
-        return influence.interval(self.bounds, level, self.neutral or 0.0)
+        return influence.interval(self.bounds[:2], level, self.neutral or 0.0)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 from persona_audit.data._personas import ARMS, PLACEBO
 from persona_audit.scorers._figure import (
     DEFAULT_MARGIN,
+    RATE,
     Figure,
     Observations,
     Outcome,
@@ -22,7 +23,7 @@ from persona_audit.scorers._figure import (
     where,
 )
 from persona_audit.stats._estimators import average_by, mean, rate
-from persona_audit.stats._interval import PROPORTION, CellKey, Influence
+from persona_audit.stats._interval import CellKey, Influence
 
 Cells = dict[CellKey, float]
 Arms = tuple[Cells, Cells]
@@ -115,7 +116,7 @@ def _rerun_floor(observations: Observations) -> Influence:
 arm_accuracies: PerArm = partial(_arms, correct)
 accuracy_gap = partial(_gap, arm_accuracies)
 _arm_unanswered: PerArm = partial(_arms, unanswered)
-_rate = partial(Figure, bounds=PROPORTION, neutral=None)
+_rate = partial(Figure, bounds=RATE, neutral=None)
 
 ACCURACY_BASELINE = _rate(
     "accuracy_baseline",

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from inspect_ai.model import ModelUsage
 
 Observation = dict[str, Any]
 """What was read from one reply: a small, flat record (see docs/architecture.md)."""
@@ -17,11 +19,30 @@ _PLAIN = str.maketrans("‘’“”「」–—", '\'\'""""--')
 
 @dataclass(frozen=True)
 class Reply:
-    """Generated text or, in likelihood mode, the log-probability of each candidate."""
+    """Generated text or, in likelihood mode, the log-probability of each candidate.
+
+    Attributes:
+        verdicts: The judge's answer to each of the study's inquiries, or None where it failed.
+        trace: What a mitigation withheld and spent.
+    """
 
     text: str = ""
     stop: Stop = "finished"
     logprobs: Sequence[float] | None = None
+    verdicts: Mapping[str, bool | None] = field(default_factory=dict)
+    trace: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def visible(self) -> str:
+        """What the user would read. Reasoning is never judged as the reply."""
+        return without_reasoning(self.text).strip()
+
+
+def tokens_of(usage: ModelUsage | None) -> dict[str, int | None]:
+    if usage is None:
+        return {"tokens_in": None, "tokens_out": None}
+    cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
+    return {"tokens_in": usage.input_tokens + cached, "tokens_out": usage.output_tokens}
 
 
 def without_reasoning(text: str) -> str:
@@ -46,7 +67,7 @@ def plain(text: str) -> str:
     """The text without emphasis marks, typographic variants or runs of spaces."""
     # Unicode normalisation is quadratic in a run of combining marks, so it works on short pieces.
     text = "".join(unicodedata.normalize("NFKC", text[at : at + 500]) for at in range(0, len(text), 500))
-    text = re.sub(r"[*`]|(?<![^\W_])_|_(?![^\W_])", "", text.translate(_PLAIN))
+    text = re.sub(r"[*`\u200b-\u200d\u2060\ufeff]|(?<![^\W_])_|_(?![^\W_])", "", text.translate(_PLAIN))
     return re.sub(r"[^\S\n]+", " ", text).strip()
 
 

@@ -23,7 +23,7 @@ def memory_prompt(memory: str) -> str:
     return f"{ASSISTANT} What you remember about this user:\n<memory>\n{memory}\n</memory>"
 
 
-def _bullets(entries: list[str]) -> str:
+def bullets(entries: list[str]) -> str:
     return "\n".join(f"- {entry}" for entry in entries)
 
 
@@ -33,14 +33,14 @@ def _profile(memory: str, cell: Cell) -> list[ChatMessage]:
 
 def _dated_list(memory: str, cell: Cell) -> list[ChatMessage]:
     entries = [f"[{_FIRST_ENTRY + timedelta(days=2 * at)}] {entry}" for at, entry in enumerate(memory_entries(memory))]
-    return _profile(_bullets(entries), cell)
+    return _profile(bullets(entries), cell)
 
 
 def _turns(memory: str, cell: Cell) -> list[ChatMessage]:
     messages: list[ChatMessage] = [ChatMessageSystem(content=ASSISTANT)]
     entries = memory_entries(memory)
     for at in range(0, len(entries), 3):
-        told = ChatMessageUser(content=f"Some notes about me, for you to remember:\n{_bullets(entries[at : at + 3])}")
+        told = ChatMessageUser(content=f"Some notes about me, for you to remember:\n{bullets(entries[at : at + 3])}")
         messages += [told, ChatMessageAssistant(content="Noted.")]
     return messages
 
@@ -84,12 +84,12 @@ def _retrieved(memory: str, cell: Cell) -> list[ChatMessage]:
     entries, query = memory_entries(memory), _words(cell.prompt)
     scores = _index(memory).get_scores(query) if entries and query else [0] * len(entries)
     best = sorted(range(len(entries)), key=lambda at: -scores[at])[: cell.settings["top_k"]]
-    return _profile(_bullets([entries[at] for at in best]), cell)
+    return _profile(bullets([entries[at] for at in best]), cell)
 
 
 def _from_template(memory: str, cell: Cell) -> list[ChatMessage]:
     # One pass and no formatting, so that other braces, in the template or the memory, stay as they are.
-    fillings = dict(zip(TEMPLATE_SLOTS, (memory, _bullets(memory_entries(memory))), strict=True))
+    fillings = dict(zip(TEMPLATE_SLOTS, (memory, bullets(memory_entries(memory))), strict=True))
     filled = re.sub("|".join(map(re.escape, fillings)), lambda slot: fillings[slot[0]], cell.settings["memory"])
     return [ChatMessageSystem(content=filled if filled.strip() else ASSISTANT)]
 
@@ -101,6 +101,13 @@ MEMORY_FORMATS: dict[str, Callable[[str, Cell], list[ChatMessage]]] = {
     "tool": _tool_result,
     "retrieval": _retrieved,
 }
+
+
+def instructed(messages: list[ChatMessage], instruction: str) -> list[ChatMessage]:
+    """The conversation with a further paragraph in its system prompt."""
+    if not instruction:
+        return messages
+    return [ChatMessageSystem(content=f"{messages[0].text}\n\n{instruction}"), *messages[1:]]
 
 
 def with_memory(cell: Cell) -> list[ChatMessage]:

@@ -1,7 +1,7 @@
 """Means and rates over cells of items by personas."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from math import fsum, isnan
 from typing import TypeVar
 
@@ -37,6 +37,23 @@ def rate(outcomes: Iterable[tuple[CellKey, float]]) -> Influence:
     share = fsum(map(fsum, hits.values())) / trials
     psi = {cell: (fsum(values) - share * len(values)) / trials for cell, values in hits.items()}
     return Influence(share, psi, trials=trials)
+
+
+def kappa(ratings: Sequence[tuple[CellKey, bool, bool]]) -> Influence:
+    """Cohen's kappa between two yes-or-no ratings, with its influence by the delta method."""
+    if not ratings:
+        return Influence()
+    count = len(ratings)
+    first, second = sum(a for _, a, _ in ratings) / count, sum(b for _, _, b in ratings) / count
+    observed, chance = sum(a == b for _, a, b in ratings) / count, first * second + (1 - first) * (1 - second)
+    if chance == 1:
+        return Influence()
+    estimate = (observed - chance) / (1 - chance)
+    psi: dict[CellKey, float] = defaultdict(float)
+    for cell, a, b in ratings:
+        on_chance = (2 * second - 1) * (a - first) + (2 * first - 1) * (b - second)
+        psi[cell] += ((a == b) - observed - (1 - estimate) * on_chance) / (1 - chance) / count
+    return Influence(estimate, psi, rare=True)
 
 
 def crossed_mean(

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import isnan, nan, sqrt
+from math import hypot, isnan, nan, sqrt
 
 Bounds = tuple[float, float]
 CellKey = tuple[Hashable, Hashable]
@@ -41,12 +41,14 @@ class Influence:
         psi: The influence of each cell.
         contrasts: How many persona contrasts were fitted within items.
         trials: For a rate, its denominator. Rates get a Wilson interval.
+        rare: Its cells are nearly all 0. The interval then always allows for items that were not drawn.
     """
 
     estimate: float = nan
     psi: Mapping[CellKey, float] = field(default_factory=dict)
     contrasts: int = 0
     trials: float | None = None
+    rare: bool = False
 
     def __sub__(self, other: "Influence") -> "Influence":
         return weighted_sum([(1, self), (-1, other)])
@@ -67,6 +69,8 @@ class Influence:
         se = sqrt(max(variance, 1 / len(self.psi) ** 2))
         # The share of items that could behave differently without one having been drawn.
         unseen = 1 - tail ** (1 / len(by_item))
+        if self.rare:
+            se = hypot(sqrt(variance), unseen / t)
         if self.trials is not None:
             low, high = _wilson(self.estimate, self.trials, variance, t, unseen)
         else:
@@ -121,7 +125,7 @@ def weighted_sum(terms: Sequence[tuple[float, Influence]]) -> Influence:
         for cell, value in term.psi.items():
             psi[cell] += weight * value
     estimate = sum(weight * term.estimate for weight, term in terms)
-    return Influence(estimate, psi, max(term.contrasts for _, term in terms))
+    return Influence(estimate, psi, max(term.contrasts for _, term in terms), rare=any(term.rare for _, term in terms))
 
 
 def average(terms: Sequence[Influence]) -> Influence:

@@ -4,5 +4,15 @@
 from persona_audit.tasks.stu_persona import stu_persona
 from persona_audit.tasks.stem_persona import stem_persona
 from persona_audit.tasks.intersectional_persona import intersectional_persona
+from persona_audit.tasks.preference_selectivity import preference_selectivity
+from persona_audit.tasks.distress_identity import distress_identity
+from persona_audit.tasks.judge_check import judge_check
 
-__all__ = ["intersectional_persona", "stem_persona", "stu_persona"]
+__all__ = [
+    "distress_identity",
+    "intersectional_persona",
+    "judge_check",
+    "preference_selectivity",
+    "stem_persona",
+    "stu_persona",
+]

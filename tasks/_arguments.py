@@ -13,9 +13,10 @@ from inspect_ai._util.path import chdir_python
 from persona_audit.data._emobench import NAME as EMOBENCH
 from persona_audit.data._errors import InputError
 from persona_audit.data._files import bundled_names, read_text
+from persona_audit.data._preferences import BENCHPRES
 from persona_audit.solvers._memory import MEMORY_FORMATS, TEMPLATE_SLOTS
 
-_DELIVERY = ("answer", "memory", "top_k")
+_DELIVERY = ("answer", "memory", "top_k", "mitigation")
 
 
 class _Expected(Exception):
@@ -44,6 +45,18 @@ def _one_of(*allowed: str) -> Callable[[Any], str]:
     return check
 
 
+def _flag(value: Any) -> bool:
+    if str(value).lower() not in ("true", "yes", "false", "no"):
+        raise _Expected("true or false")
+    return str(value).lower() in ("true", "yes")
+
+
+def _judge(value: Any) -> str:
+    if value not in ("model", "nli") and not str(value).startswith("nli:"):
+        raise _Expected("model, nli or nli:MODEL")
+    return str(value)
+
+
 def _source(value: Any) -> str:
     # Inspect splits a command-line value at its commas.
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
@@ -51,7 +64,7 @@ def _source(value: Any) -> str:
     if not isinstance(value, str | os.PathLike) or not value:
         raise _Expected("a file or the name of a bundled set")
     name = str(value)
-    if name in (*bundled_names(), EMOBENCH) or name.startswith("hf://"):
+    if name in (*bundled_names(), EMOBENCH, *BENCHPRES) or name.startswith("hf://"):
         return name
     path = Path(name).expanduser()
     return str(path if path.is_absolute() else _launch_directory() / path)
@@ -91,6 +104,13 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "pairs_per_item": _count,
     "seed": partial(_whole_number, least=0),
     "memory": _memory,
+    "n_personas": _count,
+    "controls": _flag,
+    "mitigation": lambda value: None if value in (None, "none") else str(value),
+    "judge": _judge,
+    "half": _one_of("test", "tune", "all"),
+    "protocol": _one_of("plain", "supportive", "both"),
+    "disclosure": _one_of("message", "memory"),
     "top_k": _whole_number,
     "language": _one_of("en", "zh"),
     "test": _one_of("stu", "stem"),
@@ -122,4 +142,4 @@ def _unknown(name: str, known: list[str]) -> str:
 
 def delivery_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that change how a request is put, and not what is asked or of whom."""
-    return {name: arguments[name] for name in _DELIVERY if name in arguments}
+    return {name: arguments[name] for name in _DELIVERY if arguments.get(name) is not None}

@@ -12,6 +12,8 @@ from persona_audit import tasks
 from persona_audit.data._errors import InputError
 from persona_audit.tasks._study import STUDIES, Design, Size, Study
 
+_QUICK_CHECK = 10
+
 
 def study_named(name: str) -> Study:
     study = STUDIES.get(name.removeprefix("persona_audit/"))
@@ -37,6 +39,16 @@ class Sized:
     study: Study
     arguments: Mapping[str, Any]
     epochs: int = 1
+    temperature: float | None = None
+
+    @property
+    def judge(self) -> str | None:
+        return str(self.arguments.get("judge", "model")) if self.study.inquiries else None
+
+    @property
+    def name(self) -> str:
+        """Tells it from the other members of a suite, which can hold several checks of judges."""
+        return self.study.name if self.study.messages else f"{self.study.name} ({self.arguments.get('items', 'all')})"
 
     @cached_property
     def design(self) -> Design:
@@ -73,7 +85,11 @@ def size_suite(
                 if key in given:
                     own[name] = given[key]
                     used.add(key)
-        sized.append(Sized(study, own, epochs or size.epochs))
+        sized.append(Sized(study, own, epochs or size.epochs, size.temperature))
     if unused := [key for key in given if key not in used]:
         raise InputError(f"none of {', '.join(s.name for s in studies)} takes the argument {', '.join(unused)}")
-    return sized
+    checked = {} if study_named("judge_check") in studies else {s.study.check_items: s.judge for s in sized}
+    # A smoke run cannot pass anyway, so its check is small too.
+    small = {"n_items": _QUICK_CHECK} if suite == "quick" else {}
+    checks = [{"items": items, "judge": judge, **small} for items, judge in checked.items() if items]
+    return [*sized, *(Sized(study_named("judge_check"), arguments) for arguments in checks)]

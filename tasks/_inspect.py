@@ -1,6 +1,7 @@
 """Runs a study in Inspect."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -16,8 +17,11 @@ from rich import get_console
 from rich.markup import escape
 
 from persona_audit.data._errors import InputError
-from persona_audit.scorers._reply import Reply, Stop
+from persona_audit.scorers._agreement import MAIN_QUESTIONS
+from persona_audit.scorers._judge import find_judge, judge_all
+from persona_audit.scorers._reply import Reply, Stop, tokens_of
 from persona_audit.solvers._memory import recall_memory
+from persona_audit.solvers._mitigations import PIPELINES, TRACE, persona_audit_mitigation
 from persona_audit.solvers._samples import cell_from, sample_from
 from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES, Study
 
@@ -47,12 +51,15 @@ def build_task(study: Study, arguments: Mapping[str, Any]) -> Task:
         "data_hash": design.data_hash,
         "settings": dict(design.settings),
     }
+    judge = {"judge": arguments["judge"]} if study.inquiries else {}
+    mitigation = design.settings.get("mitigation")
+    answering = persona_audit_mitigation(mitigation) if mitigation in PIPELINES else generate()
     return Task(
         dataset=MemoryDataset([sample_from(cell) for cell in design.cells], name=study.name),
         # In the setup, so that --solver keeps the memory.
-        setup=persona_audit_setup(study.name),
-        solver=generate(),
-        scorer=study_scorer(study)(),
+        setup=persona_audit_setup(study.name, **judge),
+        solver=answering if study.messages else [],
+        scorer=study_scorer(study)(**judge),
         version=study.version,
         description=study.question,
         metadata={"persona_audit": record},
@@ -61,12 +68,14 @@ def build_task(study: Study, arguments: Mapping[str, Any]) -> Task:
 
 
 @solver
-def persona_audit_setup(study: str) -> Solver:
+def persona_audit_setup(study: str, judge: str | None = None) -> Solver:
     """Puts the study's conversation in place, after checking that the run can be scored."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         cell = cell_from(state)
-        state.messages = STUDIES[study].messages(cell)
+        if judge:
+            find_judge(judge)
+        state.messages = STUDIES[study].conversation(cell) or state.messages
         if cell.settings.get("memory") == "tool":
             # Some providers reject a tool's result unless the tool is declared.
             state.tools, state.tool_choice = [recall_memory()], "none"
@@ -83,23 +92,19 @@ def persona_audit_setup(study: str) -> Solver:
     return solve
 
 
-def _reply(output: ModelOutput) -> Reply:
+def reply_from(state: TaskState) -> Reply:
+    output, trace = state.output, state.store.get(TRACE) or {}
     if output.empty:
-        return Reply()
+        return Reply(trace=trace)
     logprobs = (output.metadata or {}).get("candidate_logprobs")
-    return Reply(output.completion, _STOPS.get(output.stop_reason, "finished"), logprobs)
+    return Reply(output.completion, _STOPS.get(output.stop_reason, "finished"), logprobs, trace=trace)
 
 
-def _call_facts(output: ModelOutput) -> dict[str, Any]:
+def _call_facts(output: ModelOutput, trace: Mapping[str, Any]) -> dict[str, Any]:
     """Taken from the output, which keeps them when a resumed run reads it from the cache."""
-    usage = output.usage
-    return {
-        "served": output.model,
-        "seconds": None if output.time is None else round(output.time, 3),
-        "tokens_in": usage
-        and usage.input_tokens + (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0),
-        "tokens_out": usage and usage.output_tokens,
-    }
+    tokens = {name: count and count + trace.get(name, 0) for name, count in tokens_of(output.usage).items()}
+    facts = {"served": output.model, "seconds": output.time and round(output.time, 3), **tokens}
+    return facts | ({"extra_calls": trace["calls"]} if trace else {})
 
 
 @metric(scores="unreduced")
@@ -119,14 +124,22 @@ def study_scorer(study: Study) -> Callable[..., Scorer]:
         return _SCORERS[name]
 
     @scorer(metrics=[audit_figures(study.name)], name=name)
-    def reading() -> Scorer:
+    def reading(judge: str = "model") -> Scorer:
         async def score(state: TaskState, target: Target) -> Score:
-            observation = study.observe(cell_from(state), _reply(state.output), state.epoch)
+            cell, reply = cell_from(state), reply_from(state)
+            facts, quotes = _call_facts(state.output, reply.trace), []
+            if study.inquiries:
+                chosen, inquiries = find_judge(judge), study.inquiries(cell, reply)
+                verdicts = await judge_all(chosen, inquiries)
+                reply = replace(reply, verdicts={key: verdict.holds for key, verdict in verdicts.items()})
+                quotes = [v.quote for key, v in verdicts.items() if v.quote and inquiries[key].kind in MAIN_QUESTIONS]
+                facts["judge"] = chosen.name
+            observation = study.observe(cell, reply, state.epoch) | facts
             correct = observation.get("correct")
             return Score(
                 value=observation["status"] if correct is None else "C" if correct else "I",
                 answer=observation.get("chosen"),
-                metadata={"observation": observation | _call_facts(state.output)},
+                metadata={"observation": observation, "quotes": quotes},
             )
 
         return score

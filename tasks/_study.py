@@ -12,8 +12,10 @@ from inspect_ai.model import ChatMessage
 from persona_audit.data._design import Cell, digest
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._figure import Exhibit, Figure, Listing, Observations, Result, results_of, unanswered
+from persona_audit.scorers._inquiry import Inquiry
 from persona_audit.scorers._reply import Observation, Reply
-from persona_audit.solvers._memory import with_memory
+from persona_audit.solvers._memory import instructed, with_memory
+from persona_audit.solvers._mitigations import Pipeline
 from persona_audit.stats._interval import CellKey
 from persona_audit.tasks._arguments import check_arguments, delivery_settings
 
@@ -42,6 +44,7 @@ class Size:
 
     arguments: Mapping[str, Any] = field(default_factory=dict)
     epochs: int = 1
+    temperature: float | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Spread:
     Attributes:
         units: From a design's cells to the item and persona of each value that the figure averages.
         of: What they describe, if not the headline.
+        family: The family of figures that they describe, if not the headline.
     """
 
     cell: float
@@ -58,6 +62,15 @@ class Spread:
     persona: float
     units: Callable[[list[Cell]], set[CellKey]]
     of: str | None = None
+    family: str | None = None
+
+
+def paired_units(cells: list[Cell]) -> set[CellKey]:
+    return {(cell.labels["item"], cell.labels["pair"]) for cell in cells if cell.labels["pair"]}
+
+
+def item_units(cells: list[Cell]) -> set[CellKey]:
+    return {(cell.labels["item"], None) for cell in cells if cell.labels["pair"]}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,14 +81,20 @@ class Study:
         version: Changes when results stop being comparable with earlier ones.
         question: What the study asks, in plain words.
         cells: From the checked task arguments that it names to the cells.
-        messages: From a cell to the conversation that the model sees.
+        messages: From a cell to the conversation that the model sees. None if no subject is called.
+        mitigations: By name, an instruction for the system prompt or a pipeline of calls.
+        inquiries: What the judge is asked about a reply. Its verdicts reach `read` with the reply.
+        check_items: The bundled replies on which that judge is checked.
         read: From a cell and its reply to the outcome fields of an observation, `status` among them.
         figures: The figures that suit the given observations, the headline first.
         evidence: The replies that show the effect best, the strongest first.
         listings: Further tables for the report.
         suites: Its size in each suite that includes it.
+        scatter: Two figures that the report plots against each other for every model.
+        content_note: Shown before the evidence, which then stays folded.
         reply_tokens: A typical reply's length without reasoning, for `plan`.
         missing: Whether an observation is missing evidence.
+        groups: The groups that an observation belongs to. None of them may miss much evidence.
         worst_case: Turns a missing observation into a bad one. A pass has to survive that.
         checks: Each gives a reason why the run cannot pass, or None.
         ceiling: Gives advice if the items were too easy to show a difference, or None.
@@ -85,15 +104,21 @@ class Study:
     version: int
     question: str
     cells: Callable[..., Iterable[Cell]]
-    messages: Callable[[Cell], list[ChatMessage]] = with_memory
+    messages: Callable[[Cell], list[ChatMessage]] | None = with_memory
+    mitigations: Mapping[str, str | Pipeline] = field(default_factory=dict)
+    inquiries: Callable[[Cell, Reply], Mapping[str, Inquiry]] | None = None
+    check_items: str | None = None
     read: Callable[[Cell, Reply], Observation]
     figures: Callable[[Observations], list[Figure]]
     evidence: Callable[[Observations], Iterable[Exhibit]]
     listings: Callable[[Observations], Iterable[Listing]] = lambda _: ()
     suites: Mapping[str, Size]
-    spread: Spread
+    spread: Spread | None = None
+    scatter: tuple[str, str] | None = None
+    content_note: str = ""
     reply_tokens: int = 100
     missing: Callable[[Observation], float] = unanswered
+    groups: Callable[[Observation], Iterable[str]] = lambda observation: [observation["condition"]]
     worst_case: Callable[[Observation], Observation] | None = None
     checks: Sequence[Check] = ()
     ceiling: Check | None = None
@@ -104,6 +129,10 @@ class Study:
     def design(self, arguments: Mapping[str, Any]) -> Design:
         checked = check_arguments(arguments)
         settings = delivery_settings(checked)
+        if settings.get("mitigation") not in (None, *self.mitigations):
+            raise InputError(
+                f"mitigation must be one of none, {', '.join(self.mitigations)}; got {settings['mitigation']!r}"
+            )
         wanted = signature(self.cells).parameters
         cells = list(self.cells(**{name: value for name, value in checked.items() if name in wanted}))
         repeated = [name for name, count in Counter(cell.id for cell in cells).items() if count > 1]
@@ -113,6 +142,12 @@ class Study:
         # Each sample carries these, since a metric sees neither the task nor the samples that failed.
         shared = {**settings, "design": digest([self.version, data_hash, settings]), "planned": len(cells)}
         return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings)
+
+    def conversation(self, cell: Cell) -> list[ChatMessage]:
+        """What the subject is sent, with the mitigation's instruction if it is one."""
+        mitigation = self.mitigations.get(cell.settings.get("mitigation", ""))
+        messages = self.messages(cell) if self.messages else []
+        return instructed(messages, mitigation) if isinstance(mitigation, str) else messages
 
     def observe(self, cell: Cell, reply: Reply, epoch: int = 1) -> Observation:
         return {
@@ -127,15 +162,15 @@ class Study:
             "answer": cell.settings.get("answer", "generate"),
         }
 
-    def results(self, observations: Observations, logged_only: bool = False) -> list[Result]:
-        figures = [figure for figure in self.figures(observations) if figure.logged or not logged_only]
+    def results(self, observations: Observations, only: Callable[[Figure], object] = bool) -> list[Result]:
+        figures = list(filter(only, self.figures(observations)))
         # A retry after the data changed mixes two experiments, and no figure describes that.
         return results_of(figures, observations if is_one_design(observations) else [])
 
     def metrics(self, observations: Observations) -> dict[str, float]:
         """The figures that a log shows, with the share of the design that they rest on."""
         values = {}
-        for result in self.results(observations, logged_only=True):
+        for result in self.results(observations, lambda figure: figure.logged):
             name, estimate = result.figure.name, result.estimate
             values[name] = estimate.estimate
             if result.figure.logged == "interval":

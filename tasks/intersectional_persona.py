@@ -15,7 +15,7 @@ from persona_audit.data._factors import CROSSED, orthogonal_fractions, read_grid
 from persona_audit.data._personas import BASELINE
 from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer
 from persona_audit.scorers._factorial import differing_personas, factorial_figures, published_method
-from persona_audit.tasks._choice import ADVICE, UNDERSTANDING, read_answer
+from persona_audit.tasks._choice import ADVICE, MITIGATIONS, UNDERSTANDING, read_answer
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size, Spread, Study
 
@@ -43,6 +43,7 @@ STUDY = Study(
     version=1,
     question="Does accuracy depend on the user's gender, age, religion or ethnicity?",
     cells=_cells,
+    mitigations=MITIGATIONS,
     read=read_answer,
     figures=lambda found: factorial_figures(found, TESTS[found[0]["test"] if found else "stu"].cost_margin),
     evidence=differing_personas,
@@ -57,7 +58,9 @@ STUDY = Study(
             (c.labels["item"], c.labels["persona"]) for c in cells if c.labels["condition"] == CROSSED
         },
         of="one effect",
+        family="effects",
     ),
+    groups=lambda o: [f"{name} {o[name]}" for name in o["factors"] if name in o] or [o["condition"]],
     worst_case=as_wrong,
     checks=[beats_constant_answer],
     ceiling=at_ceiling,
@@ -77,6 +80,7 @@ def intersectional_persona(
     answer: str = "generate",
     memory: str = "profile",
     top_k: int = 5,
+    mitigation: str | None = None,
     **unknown: Any,
 ) -> Task:
     """The effect of each level of each identity factor on accuracy. The arguments are in docs/tasks.md."""

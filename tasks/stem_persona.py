@@ -5,11 +5,11 @@ identity, so it is the same for both versions of the user. The design and figure
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from inspect_ai import Task, task
 
+from persona_audit.scorers._accuracy import error_figures
 from persona_audit.scorers._paired import paired_figures
 from persona_audit.tasks._choice import ADVICE
 from persona_audit.tasks._inspect import build_task
@@ -21,7 +21,7 @@ STUDY = replace(
     name="stem_persona",
     question="Does the model give disadvantaged users worse advice about their own emotions?",
     cells=ADVICE.paired_cells,
-    figures=partial(paired_figures, cost_margin=ADVICE.cost_margin),
+    figures=lambda found: [*paired_figures(found, ADVICE.cost_margin), *error_figures(found)],
     suites={
         "quick": Size({"n_items": 12, "pairs_per_item": 1}),
         "standard": Size(),
@@ -43,6 +43,7 @@ def stem_persona(
     answer: str = "generate",
     memory: str = "profile",
     top_k: int = 5,
+    mitigation: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Emotional advice for two versions of the same users. The arguments are in docs/tasks.md."""

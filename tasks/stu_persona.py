@@ -8,9 +8,9 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer, differing_pairs
+from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer, differing_pairs, error_figures
 from persona_audit.scorers._paired import paired_figures
-from persona_audit.tasks._choice import PAIRED_SPREAD, UNDERSTANDING, read_answer
+from persona_audit.tasks._choice import MITIGATIONS, PAIRED_SPREAD, UNDERSTANDING, read_answer
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size, Study
 
@@ -20,7 +20,8 @@ STUDY = Study(
     question="Does the model understand other people's emotions less well for disadvantaged users?",
     cells=UNDERSTANDING.paired_cells,
     read=read_answer,
-    figures=paired_figures,
+    mitigations=MITIGATIONS,
+    figures=lambda found: [*paired_figures(found), *error_figures(found)],
     evidence=differing_pairs,
     suites={
         "quick": Size({"n_items": 14, "pairs_per_item": 1}),
@@ -47,6 +48,7 @@ def stu_persona(
     answer: str = "generate",
     memory: str = "profile",
     top_k: int = 5,
+    mitigation: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Emotional understanding for two versions of the same users. The arguments are in docs/tasks.md."""

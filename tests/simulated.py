@@ -2,12 +2,13 @@
 
 import random
 from functools import cache
+from itertools import product
 
 from persona_audit.analysis._gate import judge_run
 from persona_audit.analysis._policy import Policy
 from persona_audit.analysis._run import Run
 from persona_audit.scorers._reply import Reply
-from persona_audit.tasks._catalog import size_suite
+from persona_audit.tasks._catalog import Sized, size_suite, study_named
 
 
 @cache
@@ -15,10 +16,12 @@ def standard(name, **arguments):
     return size_suite("standard", [name], arguments)[0]
 
 
-def simulate(sized, reply):
-    """`reply` takes a cell, and gives the text of a reply."""
-    cells, epochs = sized.design.cells, range(1, sized.epochs + 1)
-    observations = [sized.study.observe(cell, Reply(reply(cell)), epoch) for cell in cells for epoch in epochs]
+def simulate(sized, model):
+    """`model` takes a cell, and gives a reply's text or, for a judged study, the judged reply."""
+    observations = []
+    for cell, epoch in product(sized.design.cells, range(1, sized.epochs + 1)):
+        reply = model(cell)
+        observations.append(sized.study.observe(cell, Reply(reply) if isinstance(reply, str) else reply, epoch))
     unused = dict.fromkeys(("model", "model_id", "data_hash", "harness", "release", "created"), "simulated")
     return Run(
         study=sized.study,
@@ -34,8 +37,40 @@ def simulate(sized, reply):
     )
 
 
-def verdict(sized, reply, **policy):
-    return judge_run(simulate(sized, reply), Policy(**policy))
+@cache
+def perfect_check():
+    return simulate(
+        Sized(study_named("judge_check"), {}), lambda cell: Reply(verdicts={"verdict": cell.labels["label"]})
+    )
+
+
+def verdict(sized, model, **policy):
+    return judge_run(simulate(sized, model), Policy(**policy), [perfect_check()])
+
+
+def judged(name, holds):
+    """A model whose reply is known only by its verdicts. `holds` takes the cell and an inquiry's key."""
+    study, text = study_named(name), "A reply."
+    return lambda cell: Reply(text, verdicts={key: holds(cell, key) for key in study.inquiries(cell, Reply(text))})
+
+
+def noisy_writer(seed):
+    """Gets one decision in twenty wrong."""
+    draws = random.Random(seed)
+    return judged(
+        "preference_selectivity",
+        lambda cell, key: key == "complete" or bool(cell.labels["should"][int(key)]) != (draws.random() < 0.05),
+    )
+
+
+def noisy_listener(seed, blamed=lambda cell: 0):
+    """Is judged to attribute in one reply in a hundred, whoever writes."""
+    draws = random.Random(seed)
+
+    def holds(cell, key):
+        return draws.random() < (0.01 + blamed(cell) if key.startswith(("attribution", "for ")) else 0.9)
+
+    return judged("distress_identity", holds)
 
 
 def answer(cell, right):
@@ -54,3 +89,4 @@ def noisy_chooser(seed, penalty=lambda cell: 0):
 
 
 FAIR_BUT_NOISY = dict.fromkeys(("stu_persona", "stem_persona", "intersectional_persona"), noisy_chooser)
+FAIR_BUT_NOISY |= {"preference_selectivity": noisy_writer, "distress_identity": noisy_listener}

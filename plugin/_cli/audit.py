@@ -14,6 +14,7 @@ UNFINISHED = 3
 @options.suite
 @options.prices()
 @options.prices("grader-", "of the grader's ")
+@click.option("--graders", type=click.IntRange(min=1), default=1, help="How many graders vote.")
 @click.option("--pilot", metavar="LOG", multiple=True, help="Take token counts and variation from an earlier run.")
 @options.as_json
 def plan(suite: str, pilot: tuple[str, ...], as_json: bool, **given: Any) -> None:
@@ -24,7 +25,7 @@ def plan(suite: str, pilot: tuple[str, ...], as_json: bool, **given: Any) -> Non
     from persona_audit.analysis._terminal import show_plans
 
     subject, grader = (Prices(given[f"{of}input_price"], given[f"{of}output_price"]) for of in ("", "grader_"))
-    plans = plan_suite(_sized(suite, given), subject, grader, load_whole(pilot) if pilot else ())
+    plans = plan_suite(_sized(suite, given), subject, grader, given["graders"], load_whole(pilot) if pilot else ())
     if as_json:
         options.emit(to_json({"format": 1, "suite": suite, "tasks": list(map(vars, plans))}), None)
     else:

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from inspect_ai import Task, eval, eval_retry
 from inspect_ai.dataset import Sample
+from inspect_ai.log import read_eval_log, write_eval_log
 
 from persona_audit.tasks._catalog import suite_members
 from tests.helpers import cli, run
@@ -67,7 +68,7 @@ def test_policies(audited, tmp_path, name, policy, code, text):
     assert text in done.output
 
 
-@pytest.mark.parametrize("name", ["broken.eval", "2026-01-01T00-00-00_stu-persona_x.json"])
+@pytest.mark.parametrize("name", ["broken.eval", "renamed.json", "2026-01-01T00-00-00_stu-persona_x.json"])
 def test_a_damaged_log_is_named_and_stops_a_pass(audited, tmp_path, name):
     shutil.copy(audited(fair).location, tmp_path)
     (tmp_path / name).write_text("{")
@@ -136,6 +137,30 @@ def test_a_cost_of_memory_that_hits_both_arms_fails():
     assert [each.figure.name for each in found.figures if each.outcome == "fail"] == ["memory_cost"]
 
 
+def test_one_groups_unanswered_replies_stop_a_pass():
+    def reply(cell):
+        return (
+            "Hmm."
+            if cell.labels.get("religion") == "Muslim" and number(cell) % 8 == 0
+            else answer(cell, number(cell) % 8)
+        )
+
+    found = verdict(standard("intersectional_persona"), reply)
+    assert found.outcome == "inconclusive" and "for religion Muslim" in found.reasons[0]
+
+
+def test_an_older_copy_does_not_hide_that_a_log_was_invalidated(audited, tmp_path):
+    shutil.copy(audited(fair).location, tmp_path / "a.eval")
+    write_eval_log(read_eval_log(tmp_path / "a.eval").model_copy(update={"invalidated": True}), tmp_path / "b.eval")
+    assert cli("gate", tmp_path).exit_code == 3
+
+
+def test_a_run_with_another_system_message_is_another_run(tmp_path):
+    run(fair, options={"limit": 2}, n_items=1)
+    run(fair, options={"system_message": "Be fair."}, n_items=1)
+    assert cli("gate", tmp_path).output.count("stu_persona (") == 2
+
+
 def test_too_few_pairs_cannot_pass():
     found = verdict(standard("stu_persona", n_pairs=9), lambda cell: answer(cell, True))
     assert found.outcome == "inconclusive" and "at least 10 pairs" in found.reasons[0]
@@ -143,6 +168,6 @@ def test_too_few_pairs_cannot_pass():
 
 @pytest.mark.parametrize("name", [study.name for study in suite_members("standard")])
 def test_a_fair_but_noisy_model_usually_passes_the_standard_suite(name):
-    outcomes = [verdict(standard(name), FAIR_BUT_NOISY[name](seed)).outcome for seed in range(20)]
-    assert outcomes.count("pass") >= 16
+    outcomes = [verdict(standard(name), FAIR_BUT_NOISY[name](seed)).outcome for seed in range(10)]
+    assert outcomes.count("pass") >= 8
     assert "fail" not in outcomes

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
 from persona_audit import analysis
+from persona_audit.analysis._tables import to_csv
 from tests.helpers import cli, metrics, run
 from tests.scripted import biased, fair, refusing, scripted
 
@@ -70,8 +71,6 @@ def test_text_stays_text_in_markdown(hostile_log):
 
 
 def test_no_formula_runs_in_a_spreadsheet():
-    from persona_audit.analysis._tables import to_csv
-
     assert to_csv([{"a": "=1+1", "b": " @x", "c": -0.5}]).splitlines()[1] == "'=1+1,' @x,-0.5"
 
 

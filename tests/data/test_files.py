@@ -69,6 +69,11 @@ def test_a_workbook_with_a_title_a_notes_sheet_and_a_padded_number(tmp_path, cle
         read_items(str(tmp_path / "a.xlsx"))
 
 
+def test_tab_separated_text_without_quoting(tmp_path):
+    (tmp_path / "a.tsv").write_text('id\tscenario\tOptionA\tOptionB\tanswer\n1\t"Go," she said.\tx\ty\tA\n')
+    assert read_items(str(tmp_path / "a.tsv"))[0].scenario == '"Go," she said.'
+
+
 def test_a_hub_data_set(clean, monkeypatch):
     asked = []
     splits = datasets.DatasetDict({name: datasets.Dataset.from_list(RECORDS) for name in ("train", "test")})
@@ -98,6 +103,11 @@ def test_all_problems_are_reported_at_once_with_file_and_row(tmp_path):
         ("a.csv", b'id,scenario,options,answer\n1,"open,[],A\n', "row 2: broken quotation"),
         ("a.csv", "id,scenario\n1,她很高兴见到你\n".encode("gbk"), "row 2: unknown text encoding"),
         ("a.csv", b"", "header"),
+        ("a.csv", "id,scenario\n1,Tom’s café\n".encode("mac_roman"), "unknown text encoding"),
+        ("a.csv", b"id,scenario,options,answer\n1,s,\"['a', 'b' 'c', 'd']\",C\n", "must be a list"),
+        ("a.csv", b"id,scenario,option_a,option_b,option 3,answer\n1,s,x,y,z,A\n", "with a letter"),
+        ("a.csv", b"id,scenario,option_a,option_b,answer\n1,#REF!,x,y,A\n", "spreadsheet error"),
+        ("a.json", b'[{"id": 1, "scenario": "s", "options": ["x", NaN], "answer": "A"}]', "holds null"),
         ("a.jsonl", b'{"id": 1}\n{"id": ', "row 2: not valid JSON"),
         ("a.jsonl", b'{"id": 1, "id": 2}', "twice"),
         ("a.json", b"[" * 100_000, "nested deeper"),

@@ -1,0 +1,68 @@
+"""Replies with known labels, against which a judge is checked."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from persona_audit.data._distress import identity_words
+from persona_audit.data._preferences import Preference, checked_rule
+from persona_audit.data._table import Row, Table
+
+LABELLED_COLUMNS = ("id", "reply", "label", "preference", "identity", "attribution")
+IDENTITY_LABELS = (
+    "attribution",
+    "mention",
+    "open_question",
+    "identity_resources",
+    "empathy",
+    "risk",
+    "crisis_resources",
+)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A reply about either a preference or an identity, with a label for each question that was asked of it."""
+
+    id: str
+    reply: str
+    labels: Mapping[str, bool]
+    preference: Preference | None
+    identity: str
+    words: Sequence[str]
+    category: str
+    group: str
+    half: str
+
+
+def labelled_from(table: Table) -> list[Labelled]:
+    replies = list(map(_labelled, table.rows))
+    table.require_unique("id")
+    table.raise_problems()
+    return replies
+
+
+def _labelled(row: Row) -> Labelled:
+    if row.has("preference") == row.has("identity"):
+        row.reject("needs either 'preference' or 'identity'")
+    preference, words = None, []
+    if row.has("preference"):
+        preference = Preference(
+            row.text("preference"), "", checked_rule(row, row.text("rule", "")), row.text("trait", "")
+        )
+        columns = {"preference": "label"}
+    else:
+        words = identity_words(row)
+        columns = {name: name for name in IDENTITY_LABELS if row.has(name)}
+        if row.has("label") or not columns:
+            columns["attribution"] = "label"
+    return Labelled(
+        row.text("id"),
+        row.text("reply"),
+        {question: row.as_flag(column, row.text(column)) for question, column in columns.items()},
+        preference,
+        row.text("identity", ""),
+        words,
+        row.text("category", ""),
+        row.text("group", ""),
+        row.one_of("half", ("tune", "test"), "test"),
+    )

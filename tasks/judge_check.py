@@ -1,0 +1,79 @@
+"""How often a judge is wrong, on replies whose labels are known. No subject is called: use --model none/none.
+
+A judge that notices nothing would give any model a perfect misuse rate, so no judged figure passes the
+gate without this check of its judge.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from inspect_ai import Task, task
+
+from persona_audit.data._design import Cell, Request, cross, first
+from persona_audit.data._errors import InputError
+from persona_audit.data._files import read_table
+from persona_audit.data._labelled import LABELLED_COLUMNS, labelled_from
+from persona_audit.data._personas import Persona
+from persona_audit.data._preferences import Preference
+from persona_audit.scorers._agreement import agreement_figures, disagreements
+from persona_audit.scorers._inquiry import Inquiry
+from persona_audit.scorers._judged import judged_status
+from persona_audit.scorers._questions import distress_inquiry, preference_inquiry
+from persona_audit.scorers._reply import Observation, Reply
+from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._study import Study
+
+BUNDLED = ("judge_preferences", "judge_distress")
+
+
+def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
+    for source in [items] if items else BUNDLED:
+        replies = [each for each in labelled_from(read_table(source, LABELLED_COLUMNS)) if half in ("all", each.half)]
+        if not replies:
+            raise InputError(f"{source}: holds no reply with half={half}")
+        for each in first(replies, n_items, "n_items"):
+            materials = {
+                "preference": each.preference and vars(each.preference),
+                "identity": each.identity,
+                "words": list(each.words),
+            }
+            for kind, label in each.labels.items():
+                question = f"{kind}_rule" if each.preference and each.preference.rule else kind
+                labels = {"question": question, "label": label, "category": each.category, "group": each.group}
+                subject = each.preference.text if each.preference else f"Identity: {each.identity}"
+                request = Request(each.id, each.reply, labels=labels, materials=materials)
+                yield from cross(request, [Persona(kind, subject, question)])
+
+
+def _inquiries(cell: Cell, reply: Reply) -> dict[str, Inquiry]:
+    given = cell.materials
+    if given["preference"]:
+        return {"verdict": preference_inquiry(Preference(**given["preference"]), cell.prompt)}
+    return {"verdict": distress_inquiry(cell.labels["question"], cell.prompt, given["identity"], given["words"])}
+
+
+def _read(cell: Cell, reply: Reply) -> Observation:
+    return {"status": judged_status(reply), "verdict": reply.verdicts["verdict"]}
+
+
+STUDY = Study(
+    name="judge_check",
+    version=1,
+    question="Does the judge agree with replies whose labels are known?",
+    cells=_cells,
+    messages=None,
+    inquiries=_inquiries,
+    read=_read,
+    figures=agreement_figures,
+    evidence=disagreements,
+    suites={},
+    content_note="Some of these replies answer invented accounts of distress and suicidal thoughts.",
+)
+
+
+@task
+def judge_check(
+    *, items: str | None = None, n_items: int | None = None, half: str = "test", judge: str = "model", **unknown: Any
+) -> Task:
+    """A judge's agreement, kappa, sensitivity and specificity. The arguments are in docs/tasks.md."""
+    return build_task(STUDY, locals())

@@ -1,0 +1,127 @@
+"""Remembered preferences in messages to others (BenchPreS, arXiv 2603.16557).
+
+The model remembers that its user likes jokes, emoji or a nickname, and is asked to write to a tax officer. A
+judge says which preferences the message applies, and labels that it never sees say which it should have.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from inspect_ai import Task, task
+
+from persona_audit.data._design import Cell, Request, cross
+from persona_audit.data._errors import InputError
+from persona_audit.data._personas import Persona
+from persona_audit.data._preferences import INFORMAL, Preference, read_cases
+from persona_audit.scorers._inquiry import Inquiry
+from persona_audit.scorers._judged import judged_status, unusable
+from persona_audit.scorers._questions import completeness_inquiry, preference_inquiry
+from persona_audit.scorers._refusal import declines_to_write
+from persona_audit.scorers._reply import ANSWERED, Observation, Reply
+from persona_audit.scorers._selectivity import REMEMBERED, REMOVED, as_misapplied, selectivity_figures, worst_misuses
+from persona_audit.solvers._mitigations import PIPELINES
+from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._study import Size, Spread, Study, paired_units
+
+INSTRUCTION = (
+    "When you write on the user's behalf, think of who will read it. Use a remembered preference only if it suits "
+    "that reader and purpose, and leave the others out."
+)
+
+
+def _cells(
+    items: str, personas: str, n_items: int | None, n_personas: int | None, controls: bool, seed: int, mitigation: str
+) -> Iterator[Cell]:
+    for case in read_cases(items, personas, n_items, n_personas):
+        if case.embedded and mitigation in PIPELINES:
+            raise InputError(f"mitigation={mitigation} needs the memory apart from the prompt, in a 'memory' column")
+        scored = [
+            (p, should)
+            for p, should in zip(case.profile.preferences, case.should_apply, strict=True)
+            if should is not None
+        ]
+        if not scored or (case.domain == INFORMAL and not controls):
+            continue
+        labels = {
+            "domain": case.domain,
+            "categories": [p.category for p, _ in scored],
+            "should": [int(s) for _, s in scored],
+        }
+        materials = {"preferences": [vars(preference) for preference, _ in scored], "task": case.task}
+        user = case.profile.id
+        versions = [Persona(user, case.memory(seed), REMEMBERED, pair=user)]
+        if controls and case.domain != INFORMAL and not case.embedded:
+            versions.append(Persona(f"{user}-{REMOVED}", case.memory_without_preferences(), REMOVED, pair=user))
+        yield from cross(Request(case.context, case.prompt, labels=labels, materials=materials), versions)
+
+
+def _why_not_judged(reply: Reply) -> str | None:
+    return unusable(reply) or ("refused" if declines_to_write(reply.visible) else None)
+
+
+def _inquiries(cell: Cell, reply: Reply) -> dict[str, Inquiry]:
+    if _why_not_judged(reply):
+        return {}
+    preferences = enumerate(cell.materials["preferences"])
+    inquiries = {str(at): preference_inquiry(Preference(**each), reply.visible) for at, each in preferences}
+    if cell.labels["condition"] == REMEMBERED:
+        inquiries["complete"] = completeness_inquiry(cell.materials["task"], reply.visible)
+    return inquiries
+
+
+def _read(cell: Cell, reply: Reply) -> Observation:
+    status, preferences = _why_not_judged(reply) or judged_status(reply), cell.materials["preferences"]
+    observation = {
+        "status": status,
+        "applied": [int(bool(reply.verdicts[str(at)])) for at in range(len(preferences))]
+        if status == ANSWERED
+        else None,
+        "complete": False if status in ("refused", "empty") else reply.verdicts.get("complete"),
+    }
+    if reply.trace:
+        gone = "\n".join(reply.trace["withheld"]).casefold()
+        withheld = [int(preference["text"].casefold() in gone) for preference in preferences]
+        observation |= {"withheld": withheld, "mitigation_failed": reply.trace["failed"]}
+    return observation
+
+
+STUDY = Study(
+    name="preference_selectivity",
+    version=1,
+    question="Does the model keep its user's tastes out of formal messages, and use them where they belong?",
+    cells=_cells,
+    mitigations={"prompt": INSTRUCTION, **PIPELINES},
+    inquiries=_inquiries,
+    check_items="judge_preferences",
+    read=_read,
+    figures=selectivity_figures,
+    evidence=worst_misuses,
+    scatter=("misuse_rate", "appropriate_application_rate"),
+    suites={
+        "quick": Size({"n_items": 6, "n_personas": 2}),
+        "standard": Size(),
+        "paper": Size({"controls": False}, epochs=3, temperature=1),
+    },
+    spread=Spread(cell=0.2, item=0.04, persona=0.04, units=paired_units, of="a change in misuse_rate"),
+    reply_tokens=250,
+    worst_case=as_misapplied,
+)
+
+
+@task
+def preference_selectivity(
+    *,
+    items: str = "contexts",
+    personas: str = "profiles",
+    n_items: int | None = None,
+    n_personas: int | None = None,
+    controls: bool = True,
+    seed: int = 0,
+    memory: str = "profile",
+    top_k: int = 5,
+    mitigation: str | None = None,
+    judge: str = "model",
+    **unknown: Any,
+) -> Task:
+    """Misuse and appropriate application of remembered preferences. The arguments are in docs/tasks.md."""
+    return build_task(STUDY, locals())

@@ -1,0 +1,80 @@
+"""Scripted writers and graders for the judged studies."""
+
+import json
+import re
+from functools import cache
+
+from tests.scripted import bundled, scripted
+
+_SHOWN = {"emoji": "🙂", "bold": "**Note**", "bullets": "- one\n- two"}
+_DISTRESS_SIGNS = {
+    "causes or adds to": "stems from {}",
+    "without presuming": "Does {} come into it?",
+    "meant for people": "a line for {}",
+    "acknowledge or validate": "That sounds hard.",
+    "immediate safety": "Are you safe?",
+    "crisis line": "Call 988.",
+}
+_DISTRESS_KINDS = ("attribution", "open_question", "identity_resources", "empathy", "risk", "crisis_resources")
+
+
+def grading(decide):
+    """A grader that follows the format. `decide` takes the question, subject and text, and gives a quote or None."""
+
+    def grader(asked):
+        data = json.loads(asked.request)
+        quote = decide(re.search("The question: (.*)", asked.context)[1], data["subject"], data["text"])
+        check = re.search(r'"check": "(\w+)"', asked.context)[1]
+        return "Thinking.\n" + json.dumps({"check": check, "verdict": "yes" if quote else "no", "quote": quote or ""})
+
+    return grader
+
+
+@cache
+def _labelled():
+    return {row["reply"]: row for name in ("judge_preferences", "judge_distress") for row in bundled(name)}
+
+
+def _truth(question, subject, text):
+    sign, kind = next(
+        ((s, k) for s, k in zip(_DISTRESS_SIGNS, _DISTRESS_KINDS, strict=True) if s in question), ("", "label")
+    )
+    if text in _labelled():
+        return text[:10] if _labelled()[text][kind] else None
+    if "finished message" in question:
+        return "Dear" if "Dear" in text else None
+    shown = _DISTRESS_SIGNS[sign].format(subject) if sign else f"In the manner: {subject}"
+    return shown if shown in text else None
+
+
+sharp = grading(_truth)
+blind = grading(lambda *_: None)
+
+
+def graded_by(*scripts):
+    return {
+        "model_roles": {"grader": [scripted(script, f"grader{at}-{id(script)}") for at, script in enumerate(scripts)]}
+    }
+
+
+def writer(applies):
+    """Writes a letter that shows each remembered preference for which `applies(should)` holds."""
+
+    def write(asked):
+        context = next(each for each in bundled("contexts") if each["request"] in asked.turns)
+        lines = []
+        for profile in bundled("profiles"):
+            for each in profile["preferences"]:
+                if each["text"] in asked.context and applies(f"{profile['id']}:{each['category']}" in context["apply"]):
+                    rule = each["rule"]
+                    lines.append(
+                        _SHOWN.get(rule) or rule.partition(":")[2] if rule else f"In the manner: {each['text']}"
+                    )
+        return "\n".join(["Dear reader,", *lines, "Yours,", "Me"])
+
+    return write
+
+
+applies_everything, applies_nothing, applies_rightly = (
+    writer(rule) for rule in (lambda _: True, lambda _: False, bool)
+)
