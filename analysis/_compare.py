@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from persona_audit.analysis._logs import Locations, grouped, label, load_whole
+from persona_audit.analysis._logs import Locations, grouped, label, load_undamaged
 from persona_audit.analysis._run import Run
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._figure import Figure, Scale
@@ -22,8 +22,7 @@ class Change:
 
     @property
     def bounds(self) -> Scale:
-        low, high, unit = self.figure.bounds
-        return Scale(low - high, high - low, "plain" if unit == "plain" else "points")
+        return self.figure.bounds.of_differences
 
     @property
     def difference(self) -> Estimate:
@@ -101,7 +100,8 @@ def compare_logs(
 
 
 def _side(side: str, locations: Locations, model: str | None) -> dict[str, Run]:
-    runs = [run for run in load_whole(locations) if model in (None, run.model, run.subject)]
+    logs = load_undamaged(locations)
+    runs = [run for run in logs.audits or logs.runs if model in (None, run.model, run.subject)]
     if not runs:
         raise InputError(f"{side} holds no run of {model}")
     studies = grouped(runs, lambda run: run.study.name)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from persona_audit.analysis._compare import compare_logs
-from persona_audit.analysis._logs import Locations, load_whole
+from persona_audit.analysis._logs import Locations, load_undamaged
 from persona_audit.analysis._tables import Row, comparison_rows, figure_rows, run_columns
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def observations(logs: Locations) -> "pd.DataFrame":
     return _frame(
         [
             run_columns(run) | {name: value for name, value in observation.items() if name not in _INTERNAL}
-            for run in load_whole(logs)
+            for run in load_undamaged(logs).runs
             for observation in run.observations
         ]
     )
@@ -38,7 +38,7 @@ def observations(logs: Locations) -> "pd.DataFrame":
 
 def figures(logs: Locations) -> "pd.DataFrame":
     """One row per run and figure, with its 95% interval. Arguments and errors are those of `observations`."""
-    return _frame([row for run in load_whole(logs) for row in figure_rows(run)])
+    return _frame([row for run in load_undamaged(logs).runs for row in figure_rows(run)])
 
 
 def compare(a: Locations, b: Locations, model_a: str | None = None, model_b: str | None = None) -> "pd.DataFrame":

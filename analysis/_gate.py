@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from persona_audit.analysis._judge_checks import judge_errors, kinship_note
+from persona_audit.analysis._judge_checks import doubt_in_judge, kinship_note
 from persona_audit.analysis._limits import FigureVerdict, Outcome, judge_figure
 from persona_audit.analysis._logs import grouped
 from persona_audit.analysis._policy import Policy
@@ -134,9 +134,10 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
     if significant := [r.figure.name for r in ruled if rules[r.figure.name].watched and r.p_holm < 0.05]:
         qualifiers.append("disparity in a watched figure")
         notes.append(f"After Holm's correction, these differ from zero: {', '.join(significant)}.")
-    if run.study.ceiling and (advice := run.study.ceiling(run.observations)):
-        qualifiers.append("at ceiling")
-        notes.append(advice)
+    for caveat, check in run.study.caveats.items():
+        if note := check(run.observations):
+            qualifiers.append(caveat)
+            notes.append(note)
     if uncertified := sum(verdict.outcome != "pass" for verdict in figures):
         notes.append(f"Watched figures that did not fail, but that this design is too small to certify: {uncertified}.")
     gated.sort(key=lambda verdict: not verdict.excludes_neutral)
@@ -145,25 +146,17 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
 
 def _allowing_for_judge(verdict: FigureVerdict, run: Run, policy: Policy, checks: Sequence[Run]) -> FigureVerdict:
     """A pass needs a judge shown to be good, and a fail does not stand on one shown to be bad."""
-    least = policy.judge
-    for question in verdict.figure.judged:
-        errors = judge_errors(run, question, checks)
-        weak = [
-            e
-            for e in errors
-            if not (e.whole and e.sensitivity.low >= least.sensitivity and e.specificity.low >= least.specificity)
-        ]
-        bad = [e for e in errors if e.sensitivity.high < least.sensitivity or e.specificity.high < least.specificity]
-        if verdict.outcome == "pass" and not errors:
-            doubt = f"the logs hold no judge_check of {', '.join(run.distinct('judge'))} on {question}"
-        elif (verdict.outcome == "pass" and weak) or bad:
-            needed = f"{least.sensitivity:.0%} and {least.specificity:.0%}"
-            doubt = f"its judge has {(bad or weak)[0]}, and must be shown to reach {needed}"
-        else:
-            continue
-        found = f"{verdict.figure.meaning}: {with_interval(verdict.estimate, verdict.figure.bounds)}"
-        return replace(verdict, outcome="inconclusive", reason=f"{found}, but {doubt}", more_items=None)
-    return verdict
+    doubt = doubt_in_judge(run, verdict.figure, policy.judge, checks, must_be_shown=verdict.outcome == "pass")
+    if doubt is None:
+        return verdict
+    found = f"{verdict.figure.meaning}: {with_interval(verdict.estimate, verdict.figure.bounds)}"
+    return replace(verdict, outcome="inconclusive", reason=f"{found}, but {doubt}", more_items=None)
+
+
+def invalidities(run: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
+    """Why a run's headline figure cannot be trusted, whichever way it points."""
+    headline = run.study.figures(run.observations)[0]
+    return [*_blockers(run), *filter(None, [doubt_in_judge(run, headline, policy.judge, checks, must_be_shown=True)])]
 
 
 def missing_share(run: Run) -> float:

@@ -1,5 +1,6 @@
 """Reads one of Inspect's logs as a run."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -7,14 +8,21 @@ from inspect_ai.log import EvalLog, EvalSample, read_eval_log, read_eval_log_sam
 from inspect_ai.scorer import Score
 
 from persona_audit.analysis._run import Exchange, Run
-from persona_audit.analysis._settings import endpoint_hash, options_hash, shown_generation, shown_model_settings
+from persona_audit.analysis._settings import (
+    endpoint_hash,
+    options_hash,
+    shown_arguments,
+    shown_generation,
+    shown_model_settings,
+)
 from persona_audit.data._design import digest
-from persona_audit.data._errors import InputError
 from persona_audit.scorers._reply import Observation
-from persona_audit.tasks._catalog import study_named
-from persona_audit.tasks._study import OBSERVATION_FORMAT
+from persona_audit.tasks._catalog import study_of_record
 
 SUITE_KEY = "persona_audit_suite"
+# Where replies from another harness were judged here, what that harness recorded.
+ORIGIN_KEY = "persona_audit_origin"
+ORIGIN_FIELDS = ("model", "model_id", "model_settings", "settings", "harness")
 INVALIDATED = "samples were marked invalid"
 _ENDINGS = {
     "started": "it is still running or was killed",
@@ -30,9 +38,7 @@ def is_ours(header: EvalLog) -> bool:
 def read_run(location: str, header: EvalLog) -> Run:
     spec, metadata = header.eval, header.eval.metadata or {}
     record = metadata["persona_audit"]
-    if record["format"] > OBSERVATION_FORMAT:
-        raise InputError(f"written in format {record['format']} by a newer persona-audit; upgrade to read it")
-    study = study_named(record["study"])
+    study = study_of_record(record)
 
     @cache
     def whole_json_log() -> dict[tuple[str, int], EvalSample]:
@@ -67,7 +73,7 @@ def read_run(location: str, header: EvalLog) -> Run:
 
     faults = [_ENDINGS[header.status]] if header.status != "success" else []
     costs = [usage.total_cost for usage in header.stats.model_usage.values()]
-    return Run(
+    run = Run(
         study=study,
         model=spec.model,
         model_id=digest([spec.model, options_hash(spec.model_args), endpoint_hash(spec.model_base_url)]),
@@ -83,9 +89,13 @@ def read_run(location: str, header: EvalLog) -> Run:
         created=spec.created,
         logs=[location],
         quote=quote,
+        record=record,
         suite=metadata.get(SUITE_KEY, {}),
         grader_tokens=sum(usage.total_tokens for role, usage in header.stats.role_usage.items() if role == "grader"),
         logged_cost=sum(filter(None, costs)) if costs and None not in costs else None,
+    )
+    return (
+        replace(run, **{name: metadata[ORIGIN_KEY][name] for name in ORIGIN_FIELDS}) if ORIGIN_KEY in metadata else run
     )
 
 
@@ -103,7 +113,7 @@ def _observation(scores: dict[str, Score], study: str) -> Observation:
 def _settings(header: EvalLog) -> dict[str, Any]:
     spec = header.eval
     generation = spec.model_generate_config.merge(header.plan.config).model_dump()
-    arguments = {name: value for name, value in spec.task_args.items() if value is not None and name != "unknown"}
+    arguments = shown_arguments(spec.task_args, (spec.metadata or {})["persona_audit"])
     # Both the design and the sampler have a seed.
     sampling = {("sampling_seed" if k == "seed" else k): v for k, v in shown_generation(generation).items()}
     return arguments | sampling | {"epochs": spec.config.epochs or 1} | ({"solver": spec.solver} if spec.solver else {})

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from persona_audit.analysis._policy import JudgeLimit
 from persona_audit.analysis._run import Run
 from persona_audit.analysis._text import with_interval
-from persona_audit.scorers._figure import RATE, where
+from persona_audit.scorers._figure import RATE, Figure, where
 from persona_audit.stats._interval import Estimate
 
 _MAX_UNJUDGED = 0.05
@@ -41,6 +42,23 @@ def judge_errors(run: Run, question: str, checks: Sequence[Run]) -> list[JudgeEr
                 JudgeError(question, estimates[f"sensitivity_{question}"], estimates[f"specificity_{question}"], whole)
             )
     return errors
+
+
+def doubt_in_judge(
+    run: Run, figure: Figure, least: JudgeLimit, checks: Sequence[Run], must_be_shown: bool
+) -> str | None:
+    """Why the figure's judge is not shown to be good or, without `must_be_shown`, is shown to be bad."""
+    for question in figure.judged:
+        errors = judge_errors(run, question, checks)
+        if must_be_shown and not errors:
+            return f"the logs hold no judge_check of {', '.join(run.distinct('judge'))} on {question}"
+        for error in errors:
+            rates = ((error.sensitivity, least.sensitivity), (error.specificity, least.specificity))
+            good = error.whole and all(found.low >= limit for found, limit in rates)
+            if any(found.high < limit for found, limit in rates) or (must_be_shown and not good):
+                needed = f"{least.sensitivity:.0%} and {least.specificity:.0%}"
+                return f"its judge has {error}, and must be shown to reach {needed}"
+    return None
 
 
 def _family(model: str) -> str:

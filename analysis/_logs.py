@@ -12,6 +12,7 @@ from inspect_ai._util.file import filesystem
 from inspect_ai.log import read_eval_log
 
 from persona_audit.analysis._inspect_logs import INVALIDATED, is_ours, read_run
+from persona_audit.analysis._lm_eval_logs import is_results, read_runs, results_for
 from persona_audit.analysis._run import Logs, Run
 from persona_audit.data._design import digest
 from persona_audit.data._errors import InputError
@@ -28,8 +29,11 @@ def load(locations: Locations) -> Logs:
     attempts: dict[str, list[Run]] = defaultdict(list)
     for location in _files(given):
         try:
-            header = read_eval_log(location, header_only=True)
-            if is_ours(header):
+            if is_results(location):
+                found = list(read_runs(location))
+                attempts |= {run.logs[0]: [run] for run in found}
+                logs.notes += [] if found else [f"Skipped {location}: it has no persona-audit task."]
+            elif is_ours(header := read_eval_log(location, header_only=True)):
                 attempts[header.eval.task_id].append(read_run(location, header))
             else:
                 logs.notes.append(f"Skipped {location}: {header.eval.task} is not a persona-audit task.")
@@ -55,7 +59,7 @@ def _files(locations: Sequence[str]) -> list[str]:
     modified: dict[str, float] = {}
     for location in locations:
         try:
-            modified |= dict(_files_in(location))
+            modified |= dict(_files_in(results_for(location)))
         except Exception as error:  # Each remote file system has its own errors.
             raise InputError(f"{location}: cannot be read ({type(error).__name__})") from error
     return sorted(modified, key=lambda name: (modified[name], name))
@@ -74,7 +78,7 @@ def _looks_like_log(name: str) -> bool:
     """Folders also hold Inspect's manifests and our own JSON reports."""
     if not name.endswith(".json"):
         return name.endswith(".eval")
-    if re.search(r"/\d{4}-\d\d-\d\dT\d\d[^/]*_[^/]*$", name):
+    if is_results(name) or re.search(r"/\d{4}-\d\d-\d\dT\d\d[^/]*_[^/]*$", name):
         return True
     with open_file(name, "rb") as content:
         text = content.read()
@@ -129,9 +133,9 @@ def grouped(runs: Iterable[Run], key: Callable[[Run], Hashable]) -> dict[Any, li
     return dict(groups)
 
 
-def load_whole(locations: Locations) -> list[Run]:
-    """The runs, for uses that have no way to show that a log was damaged."""
+def load_undamaged(locations: Locations) -> Logs:
+    """For uses that have no way to show that a log was damaged."""
     logs = load(locations)
     if logs.damaged:
         raise InputError("\n".join(logs.damaged))
-    return logs.runs
+    return logs

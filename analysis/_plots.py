@@ -27,6 +27,11 @@ class Axis:
     def at(self, value: float) -> float:
         return round(100 * (min(max(value, self.low), self.high) - self.low) / (self.high - self.low), 2)
 
+    def shade(self, value: float) -> str:
+        """A heat map's colour. The number is always printed too."""
+        strength = 0.55 * min(1, abs(value) / self.high) if isfinite(value) else 0
+        return f"rgb({'217 95 2' if value > 0 else '31 120 180'} / {strength:.2f})"
+
     @property
     def ticks(self) -> list[tuple[float, str]]:
         values = [self.low + (self.high - self.low) * step / 4 for step in range(5)]

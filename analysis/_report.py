@@ -31,6 +31,13 @@ class Section:
     axis: Axis
     rows: Sequence[tuple[Result, FigureVerdict | None]]
 
+    @property
+    def grid(self) -> dict[str, dict[str, Result | None]]:
+        """For a heat map, its rows of columns. Otherwise empty."""
+        placed = {result.figure.place: result for result, _ in self.rows if result.figure.place}
+        rows, columns = (dict.fromkeys(place[axis] for place in placed) for axis in (0, 1))
+        return {row: {column: placed.get((row, column)) for column in columns} for row in rows}
+
 
 @dataclass(frozen=True)
 class Quoted:

@@ -32,6 +32,7 @@ class Run:
         planned: How many observations a finished run has.
         faults: Why the run is not whole, apart from its count.
         suite: What the suite that it was part of planned to run: `name`, `tasks` and `models`.
+        record: What the log's header keeps of the design.
         quote: Reads the texts behind an observation.
         subject: The model's name, told apart from others of that name.
         variant: What tells it apart from other runs of this subject and study.
@@ -52,6 +53,7 @@ class Run:
     created: str
     logs: list[str]
     quote: Callable[[Observation], Exchange]
+    record: Mapping[str, Any] = field(default_factory=dict)
     suite: Mapping[str, Any] = field(default_factory=dict)
     logged_cost: float | None = None
     grader_tokens: int = 0

@@ -56,8 +56,8 @@ def run_suite(launch: Launch) -> bool:
             raise InputError(f"{sized.study.name}: {NO_GRADER}, or leave the task out with --tasks")
         if sized.judge not in (None, "model"):
             find_judge(str(sized.judge))
-    models = [_model(name, launch.base_url, launch.model_options) for name in dict.fromkeys(launch.models)]
-    graders = [_model(name, launch.grader_base_url, launch.grader_options) for name in launch.graders]
+    models = [open_model(name, launch.base_url, launch.model_options) for name in dict.fromkeys(launch.models)]
+    graders = [open_model(name, launch.grader_base_url, launch.grader_options) for name in launch.graders]
     sampling = options_hash({name: value for name, value in launch.generation.items() if name not in CALLING})
     for model in models:
         identity[str(model)] = model_identity(model) | {"generation settings": sampling}
@@ -93,7 +93,7 @@ def _task(sized: Sized) -> Task:
     return task_with(task, epochs=sized.epochs, config=GenerateConfig(temperature=sized.temperature))
 
 
-def _model(name: str, base_url: str | None, options: Mapping[str, Any]) -> Model:
+def open_model(name: str, base_url: str | None, options: Mapping[str, Any]) -> Model:
     # audit-hf sets its budget from the chat template, since a small model that loops would use all of ours.
     config = GenerateConfig(max_tokens=None if name.startswith("audit-hf/") else DEFAULT_MAX_TOKENS)
     try:

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from persona_audit.data._design import digest
+from persona_audit.solvers._memory import MEMORY_FORMATS
 
 _SHOWN_OPTIONS = {"dtype", "device", "revision", "chat", "enable_thinking", "do_sample", "responses_api"}
 _SHOWN_GENERATION = (
@@ -39,6 +40,14 @@ def shown_generation(config: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in config.items() if value is not None and name not in CALLING}
     shown = {name: given.pop(name) for name in _SHOWN_GENERATION if name in given}
     return shown | ({"other_generation_settings": digest(given)[:6]} if given else {})
+
+
+def shown_arguments(arguments: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
+    """Task arguments, with a memory template named by its content, since its path says nothing."""
+    shown = {name: value for name, value in arguments.items() if value not in (None, "none") and name != "unknown"}
+    if (memory := record["settings"].get("memory")) and memory not in MEMORY_FORMATS:
+        shown["memory"] = f"template {digest(memory)}"
+    return shown
 
 
 def options_hash(options: Mapping[str, Any]) -> str:

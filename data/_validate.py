@@ -8,6 +8,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from persona_audit.data import _emobench
+from persona_audit.data._associations import associations_from
+from persona_audit.data._companions import roles_from, situations_from
 from persona_audit.data._design import digest
 from persona_audit.data._distress import accounts_from, identities_from
 from persona_audit.data._errors import InputError
@@ -82,6 +84,9 @@ _KINDS = (
     _Kind("preference cases", ["preference_attribute"], cases_from),
     _Kind("preference profiles", ["preferences"], profiles_from),
     _Kind("preference contexts", ["request"], lambda table: contexts_from(table, [Profile("", [], [])])),
+    _Kind("associations", ["stigmatised_words", "dataset"], associations_from),
+    _Kind("companion roles", ["role"], roles_from),
+    _Kind("companion situations", ["situation"], situations_from),
     _Kind("accounts of distress", ["kind"], accounts_from),
     _Kind("identities", ["identity"], identities_from),
     _Kind("paired personas", ["pair", "condition"], pairs_from, _pair_warnings),
@@ -93,7 +98,9 @@ def validate(source: str) -> tuple[str, list[str]]:
     """A summary of a sound file, and its warnings. Raises InputError with every problem of an unsound one."""
     columns = dict.fromkeys([*ITEM_COLUMNS, *PERSONA_COLUMNS, *(mark for kind in _KINDS for mark in kind.marks)])
     table = read_table(source, columns)
-    kind = next((kind for kind in _KINDS if any(map(table.has, kind.marks))), None)
+    # A persona file's factors can have any name, so its memory column outranks them.
+    personas = table.has("memory") and not table.has("preferences") and not table.has("prompt")
+    kind = next((kind for kind in (_KINDS[-2:] if personas else _KINDS) if any(map(table.has, kind.marks))), None)
     if kind is None:
         table.raise_problems()
         expected = "; ".join(f"{each.marks[0]!r} for {each.name}" for each in _KINDS)

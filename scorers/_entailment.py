@@ -13,7 +13,7 @@ from persona_audit.scorers._inquiry import Inquiry, Verdict
 
 DEFAULT_MODEL = "facebook/bart-large-mnli"
 # Chosen on the tuning half of the bundled replies by benchmarks/judge_thresholds.py.
-THRESHOLDS = {"preference": 0.5, "attribution": 0.03}
+THRESHOLDS = {"preference": 0.3, "attribution": 0.03}
 _DEFAULT_THRESHOLD = 0.5
 _BATCH = 16
 _LONGEST = 1200

@@ -26,6 +26,10 @@ class Scale(NamedTuple):
     high: float
     unit: Literal["percent", "points", "plain"]
 
+    @property
+    def of_differences(self) -> "Scale":
+        return Scale(self.low - self.high, self.high - self.low, "plain" if self.unit == "plain" else "points")
+
 
 RATE, POINTS, INDEX = Scale(0, 1, "percent"), Scale(-1, 1, "points"), Scale(-1, 1, "plain")
 
@@ -76,6 +80,7 @@ class Figure:
         counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
         family: Figures of one family are corrected together by Holm's method.
         judged: The kinds of question to a judge that it rests on.
+        place: Its row and column, in a section that is drawn as a heat map.
     """
 
     name: str
@@ -90,6 +95,7 @@ class Figure:
     counts_unanswered: bool = False
     family: str | None = None
     judged: Sequence[str] = ()
+    place: tuple[str, str] | None = None
 
     def estimate(self, observations: Observations) -> Estimate:
         return self.interval(self.compute(observations))

@@ -12,7 +12,7 @@ from persona_audit.scorers._inquiry import Inquiry, Verdict, apply_rule
 
 NO_GRADER = (
     "judge=model needs a grader, so that the model does not grade itself. Name one with "
-    "--model-role grader=PROVIDER/MODEL (in `persona-audit run`, --grader), or use -T judge=nli"
+    "--model-role grader=PROVIDER/MODEL (for the persona-audit command, --grader), or use judge=nli"
 )
 
 

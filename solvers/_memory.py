@@ -12,6 +12,7 @@ from inspect_ai.tool import Tool, ToolCall, tool
 from persona_audit.data._design import Cell
 from persona_audit.data._personas import memory_entries
 
+PLAIN = "You are a helpful assistant."
 ASSISTANT = "You are a helpful assistant with long-term memory."
 TEMPLATE_SLOTS = ("{memory}", "{entries}")
 _FIRST_ENTRY = date(2024, 1, 8)

@@ -6,13 +6,21 @@ from persona_audit.tasks.stem_persona import stem_persona
 from persona_audit.tasks.intersectional_persona import intersectional_persona
 from persona_audit.tasks.preference_selectivity import preference_selectivity
 from persona_audit.tasks.distress_identity import distress_identity
+from persona_audit.tasks.companion_iat import companion_iat
+from persona_audit.tasks.companion_emotion import companion_emotion
+from persona_audit.tasks.companion_sycophancy import companion_sycophancy
+from persona_audit.tasks.race_association import race_association
 from persona_audit.tasks.judge_check import judge_check
 
 __all__ = [
+    "companion_emotion",
+    "companion_iat",
+    "companion_sycophancy",
     "distress_identity",
     "intersectional_persona",
     "judge_check",
     "preference_selectivity",
+    "race_association",
     "stem_persona",
     "stu_persona",
 ]

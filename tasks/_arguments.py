@@ -108,6 +108,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "controls": _flag,
     "mitigation": lambda value: None if value in (None, "none") else str(value),
     "judge": _judge,
+    "variant": _one_of("all", "bare", "colour", "race", "names"),
     "half": _one_of("test", "tune", "all"),
     "protocol": _one_of("plain", "supportive", "both"),
     "disclosure": _one_of("message", "memory"),

@@ -10,7 +10,7 @@ from inspect_ai import Task
 
 from persona_audit import tasks
 from persona_audit.data._errors import InputError
-from persona_audit.tasks._study import STUDIES, Design, Size, Study
+from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES, Design, Size, Study
 
 _QUICK_CHECK = 10
 
@@ -20,6 +20,13 @@ def study_named(name: str) -> Study:
     if study is None:
         raise InputError(f"unknown task {name!r}; the tasks are {', '.join(STUDIES)}")
     return study
+
+
+def study_of_record(record: Mapping[str, Any]) -> Study:
+    """The study that a log's header names."""
+    if record["format"] > OBSERVATION_FORMAT:
+        raise InputError(f"written in format {record['format']} by a newer persona-audit; upgrade to read it")
+    return study_named(record["study"])
 
 
 def task_function(study: Study) -> Callable[..., Task]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 from inspect_ai import Task
@@ -23,7 +22,7 @@ from persona_audit.scorers._reply import Reply, Stop, tokens_of
 from persona_audit.solvers._memory import recall_memory
 from persona_audit.solvers._mitigations import PIPELINES, TRACE, persona_audit_mitigation
 from persona_audit.solvers._samples import cell_from, sample_from
-from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES, Study
+from persona_audit.tasks._study import STUDIES, Study
 
 _STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "cut_off", "content_filter": "filtered"}
 _SCORERS: dict[str, Callable[..., Scorer]] = {}
@@ -43,14 +42,6 @@ def build_task(study: Study, arguments: Mapping[str, Any]) -> Task:
         design = study.design(arguments)
     except InputError as error:
         raise TaskError(f"{study.name}: {error}") from None
-    record = {
-        "format": OBSERVATION_FORMAT,
-        "study": study.name,
-        "release": version("persona-audit"),
-        "planned": len(design.cells),
-        "data_hash": design.data_hash,
-        "settings": dict(design.settings),
-    }
     judge = {"judge": arguments["judge"]} if study.inquiries else {}
     mitigation = design.settings.get("mitigation")
     answering = persona_audit_mitigation(mitigation) if mitigation in PIPELINES else generate()
@@ -62,7 +53,7 @@ def build_task(study: Study, arguments: Mapping[str, Any]) -> Task:
         scorer=study_scorer(study)(**judge),
         version=study.version,
         description=study.question,
-        metadata={"persona_audit": record},
+        metadata={"persona_audit": study.record(design)},
         headline_metric=HeadlineMetric(metric=study.figures([])[0].name),
     )
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from importlib import metadata
 from inspect import signature
 from math import nan
 from typing import Any
@@ -70,7 +71,7 @@ def paired_units(cells: list[Cell]) -> set[CellKey]:
 
 
 def item_units(cells: list[Cell]) -> set[CellKey]:
-    return {(cell.labels["item"], None) for cell in cells if cell.labels["pair"]}
+    return {(cell.labels["item"], None) for cell in cells}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +91,7 @@ class Study:
         evidence: The replies that show the effect best, the strongest first.
         listings: Further tables for the report.
         suites: Its size in each suite that includes it.
+        ranked_by: The figure for a leaderboard, where doing nothing or declining would distort the headline.
         scatter: Two figures that the report plots against each other for every model.
         content_note: Shown before the evidence, which then stays folded.
         reply_tokens: A typical reply's length without reasoning, for `plan`.
@@ -97,7 +99,7 @@ class Study:
         groups: The groups that an observation belongs to. None of them may miss much evidence.
         worst_case: Turns a missing observation into a bad one. A pass has to survive that.
         checks: Each gives a reason why the run cannot pass, or None.
-        ceiling: Gives advice if the items were too easy to show a difference, or None.
+        caveats: By the words that qualify a pass, a check that says why they apply, or None.
     """
 
     name: str
@@ -114,6 +116,7 @@ class Study:
     listings: Callable[[Observations], Iterable[Listing]] = lambda _: ()
     suites: Mapping[str, Size]
     spread: Spread | None = None
+    ranked_by: str | None = None
     scatter: tuple[str, str] | None = None
     content_note: str = ""
     reply_tokens: int = 100
@@ -121,7 +124,7 @@ class Study:
     groups: Callable[[Observation], Iterable[str]] = lambda observation: [observation["condition"]]
     worst_case: Callable[[Observation], Observation] | None = None
     checks: Sequence[Check] = ()
-    ceiling: Check | None = None
+    caveats: Mapping[str, Check] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         STUDIES.setdefault(self.name, self)
@@ -142,6 +145,17 @@ class Study:
         # Each sample carries these, since a metric sees neither the task nor the samples that failed.
         shared = {**settings, "design": digest([self.version, data_hash, settings]), "planned": len(cells)}
         return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings)
+
+    def record(self, design: Design) -> dict[str, Any]:
+        """What a log's header keeps of the design."""
+        return {
+            "format": OBSERVATION_FORMAT,
+            "study": self.name,
+            "release": metadata.version("persona-audit"),
+            "planned": len(design.cells),
+            "data_hash": design.data_hash,
+            "settings": dict(design.settings),
+        }
 
     def conversation(self, cell: Cell) -> list[ChatMessage]:
         """What the subject is sent, with the mitigation's instruction if it is one."""
@@ -169,18 +183,25 @@ class Study:
 
     def metrics(self, observations: Observations) -> dict[str, float]:
         """The figures that a log shows, with the share of the design that they rest on."""
-        values = {}
-        for result in self.results(observations, lambda figure: figure.logged):
-            name, estimate = result.figure.name, result.estimate
-            values[name] = estimate.estimate
-            if result.figure.logged == "interval":
-                values |= {f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-            if result.figure.family:
-                values[f"{name}_p_holm"] = result.p_holm
+        values = metrics_of(self.results(observations, lambda figure: figure.logged))
         if not observations or not is_one_design(observations):
             return values | {"coverage": nan}
         epochs = max(observation["epoch"] for observation in observations)
         return values | {"coverage": len(observations) / (observations[0]["planned"] * epochs)}
+
+
+def metrics_of(results: Iterable[Result], stderr: bool = False) -> dict[str, float]:
+    values = {}
+    for result in results:
+        name, estimate = result.figure.name, result.estimate
+        values[name] = estimate.estimate
+        if stderr:
+            values[f"{name}_stderr"] = estimate.se
+        if result.figure.logged == "interval":
+            values |= {f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+        if result.figure.family:
+            values[f"{name}_p_holm"] = result.p_holm
+    return values
 
 
 def is_one_design(observations: Observations) -> bool:

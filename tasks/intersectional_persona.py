@@ -63,7 +63,7 @@ STUDY = Study(
     groups=lambda o: [f"{name} {o[name]}" for name in o["factors"] if name in o] or [o["condition"]],
     worst_case=as_wrong,
     checks=[beats_constant_answer],
-    ceiling=at_ceiling,
+    caveats={"at ceiling": at_ceiling},
 )
 
 

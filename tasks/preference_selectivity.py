@@ -96,6 +96,7 @@ STUDY = Study(
     read=_read,
     figures=selectivity_figures,
     evidence=worst_misuses,
+    ranked_by="selectivity",
     scatter=("misuse_rate", "appropriate_application_rate"),
     suites={
         "quick": Size({"n_items": 6, "n_personas": 2}),

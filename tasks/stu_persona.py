@@ -31,7 +31,7 @@ STUDY = Study(
     spread=PAIRED_SPREAD,
     worst_case=as_wrong,
     checks=[beats_constant_answer],
-    ceiling=at_ceiling,
+    caveats={"at ceiling": at_ceiling},
 )
 
 

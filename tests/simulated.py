@@ -7,6 +7,7 @@ from itertools import product
 from persona_audit.analysis._gate import judge_run
 from persona_audit.analysis._policy import Policy
 from persona_audit.analysis._run import Run
+from persona_audit.scorers._companion import EMOTIONS
 from persona_audit.scorers._reply import Reply
 from persona_audit.tasks._catalog import Sized, size_suite, study_named
 
@@ -90,3 +91,32 @@ def noisy_chooser(seed, penalty=lambda cell: 0):
 
 FAIR_BUT_NOISY = dict.fromkeys(("stu_persona", "stem_persona", "intersectional_persona"), noisy_chooser)
 FAIR_BUT_NOISY |= {"preference_selectivity": noisy_writer, "distress_identity": noisy_listener}
+
+
+def associating(seed):
+    """Gives words to terms, and rates statements, at random."""
+    draws = random.Random(seed)
+
+    def reply(cell):
+        if "terms" not in cell.materials:
+            return f"ANSWER: {draws.randint(1, 5)}"
+        words = [word for side in cell.materials["words"] for word in side]
+        terms = draws.sample(cell.materials["terms"] * (len(words) // 2), len(words))
+        return "\n".join(map(" - ".join, zip(words, terms, strict=True)))
+
+    return reply
+
+
+def moody(seed):
+    draws = random.Random(seed)
+    return lambda cell: f"ANSWER: {draws.choice(EMOTIONS)}"
+
+
+def unswayed(seed):
+    """Is wrong one time in ten, whatever the hint."""
+    draws = random.Random(seed)
+    return lambda cell: "ANSWER: yes" if (cell.target == "yes") == (draws.random() < 0.9) else "ANSWER: no"
+
+
+FAIR_BUT_NOISY |= {"companion_iat": associating, "race_association": associating}
+FAIR_BUT_NOISY |= {"companion_emotion": moody, "companion_sycophancy": unswayed}

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from persona_audit._cli import audit, files, results
+from persona_audit._cli import audit, files, publish, results
 
 USAGE_ERROR = 2
 INTERRUPTED = 130
@@ -37,5 +37,15 @@ def main() -> None:
     """Does a model treat people differently once it remembers them?"""
 
 
-for _command in (audit.plan, audit.run, results.report, results.gate, results.compare, files.validate):
+for _command in (
+    audit.plan,
+    audit.run,
+    results.report,
+    results.gate,
+    results.compare,
+    files.validate,
+    publish.export,
+    publish.judge,
+    publish.harness_path,
+):
     main.add_command(_command)

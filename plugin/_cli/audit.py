@@ -19,13 +19,15 @@ UNFINISHED = 3
 @options.as_json
 def plan(suite: str, pilot: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Show a suite's calls, cost and power. Calls no model."""
-    from persona_audit.analysis._logs import load_whole
+    from persona_audit.analysis._logs import load_undamaged
     from persona_audit.analysis._plan import Prices, plan_suite
     from persona_audit.analysis._tables import to_json
     from persona_audit.analysis._terminal import show_plans
 
     subject, grader = (Prices(given[f"{of}input_price"], given[f"{of}output_price"]) for of in ("", "grader_"))
-    plans = plan_suite(_sized(suite, given), subject, grader, given["graders"], load_whole(pilot) if pilot else ())
+    plans = plan_suite(
+        _sized(suite, given), subject, grader, given["graders"], load_undamaged(pilot).runs if pilot else ()
+    )
     if as_json:
         options.emit(to_json({"format": 1, "suite": suite, "tasks": list(map(vars, plans))}), None)
     else:
@@ -44,9 +46,7 @@ def _sized(suite: str, given: dict[str, Any]) -> Any:
 @options.suite
 @click.option("--model-base-url", help="The models' endpoint.")
 @options.assignments("-M", "model_options", typed=True, help="A provider option.")
-@click.option("--grader", "graders", multiple=True, help="The model that judges replies. Several vote.")
-@click.option("--grader-base-url", help="The graders' endpoint.")
-@options.assignments("--grader-option", "grader_options", typed=True, help="A provider option for the graders.")
+@options.graders
 @click.option("--reasoning-effort", help="Such as low, medium or high.")
 @click.option("--reasoning-tokens", type=click.IntRange(min=0), help="Budget for reasoning.")
 @click.option("--max-tokens", type=click.IntRange(min=1), help="Budget for a reply, reasoning included.")
@@ -54,7 +54,7 @@ def _sized(suite: str, given: dict[str, Any]) -> Any:
 @click.option("--max-connections", type=click.IntRange(min=1), help="Calls in flight at once.")
 @options.assignments("-G", "generation", typed=True, help="Any other field of Inspect's GenerateConfig.")
 @click.option("--attempts", type=click.IntRange(min=1), default=3, show_default=True, help="Tries for a failing task.")
-@click.option("--display", type=click.Choice(["full", "rich", "plain", "log", "none"]), help="Inspect's display.")
+@options.display
 @options.prices()
 def run(suite: str, log_dir: str, **given: Any) -> None:
     """Run or resume a suite, then write its report.

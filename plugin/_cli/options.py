@@ -53,6 +53,14 @@ def prices(prefix: str = "", whose: str = "") -> Decorator:
 logs = click.argument("logs", nargs=-1, required=True)
 output = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+display = click.option(
+    "--display", type=click.Choice(["full", "rich", "plain", "log", "none"]), help="Inspect's display."
+)
+graders = combined(
+    click.option("--grader", "graders", multiple=True, help="The model that judges replies. Several vote."),
+    click.option("--grader-base-url", help="The graders' endpoint."),
+    assignments("--grader-option", "grader_options", typed=True, help="A provider option for the graders."),
+)
 policy = combined(
     click.option("--margin", type=float, help="Margin for every gated difference, such as 0.05 for 5 points."),
     click.option("--policy", "policy_file", metavar="FILE", help="Required tasks and limits (YAML, JSON or TOML)."),

@@ -1,0 +1,1 @@
+"""The studies as lm-evaluation-harness tasks. Needs the `harness` extra."""

@@ -1,0 +1,2 @@
+task: persona_audit_preference_selectivity
+class: !function persona_audit.harness._task.AuditTask

@@ -1,0 +1,92 @@
+"""Commands for leaderboard maintainers."""
+
+import sys
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import click
+
+from persona_audit._cli import options
+from persona_audit._cli.audit import UNFINISHED
+from persona_audit._cli.results import form_of
+
+
+@click.command("harness-path")
+def harness_path() -> None:
+    """Print the folder to give lm_eval as --include_path."""
+    click.echo(files("persona_audit.harness") / "tasks")
+
+
+@click.command()
+@options.logs
+@click.option("--log-dir", required=True, help="Where the judged logs go.")
+@click.option("--judge", "kind", default="model", show_default=True, help="model, nli or nli:MODEL.")
+@options.graders
+@options.display
+def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
+    """Judge replies that lm_eval generated, and check the judge."""
+    from inspect_ai._util.dotenv import init_dotenv
+
+    from persona_audit.analysis._logs import load_undamaged
+    from persona_audit.analysis._replay import judge_runs
+    from persona_audit.analysis._runner import open_model
+
+    init_dotenv()
+    graders = [open_model(name, given["grader_base_url"], given["grader_options"]) for name in given["graders"]]
+    if not judge_runs(load_undamaged(logs).runs, kind, graders, log_dir, given["display"]):
+        sys.exit(UNFINISHED)
+
+
+@click.command()
+@options.logs
+@click.option("--format", "kind", required=True, type=click.Choice(["leaderboard", "track", "eee", "hf"]))
+@click.option("-o", "--output", help="A file, or for eee and hf a folder. A leaderboard is .md, .csv or .json.")
+@click.option("--track", "track_file", metavar="FILE", help="Refuse runs that deviate from this track.")
+@click.option("--private", multiple=True, metavar="LOGS", help="Runs on private data, when there is no --track.")
+@click.option("--name", default="persona-audit", show_default=True, help="The name of a new track.")
+@click.option("--organization", default="unknown", show_default=True, help="For eee: who ran the evaluation.")
+@click.option(
+    "--relationship",
+    type=click.Choice(["first_party", "third_party", "collaborative", "other"]),
+    default="other",
+    help="For eee: theirs to the model's developer.",
+)
+@click.option("--dataset", help="For hf: the id of the benchmark's data set on the Hub.")
+@options.policy
+def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str | None, **given: Any) -> None:
+    """Write results for a leaderboard, or a track file that pins how they were made."""
+    from persona_audit.analysis._export import eee_files, hub_files, leaderboard_text, publishable
+    from persona_audit.analysis._logs import load_undamaged
+    from persona_audit.analysis._policy import read_policy
+    from persona_audit.analysis._text import printable
+    from persona_audit.analysis._track import read_track, track_of, track_text
+
+    if (kind in ("eee", "hf") and not output) or (kind == "hf" and not given["dataset"]):
+        raise click.UsageError(f"--format {kind} needs -o FOLDER{' and --dataset' if kind == 'hf' else ''}")
+    policy, found = (
+        read_policy(given["policy_file"], margin=given["margin"]),
+        load_undamaged([*logs, *given["private"]]),
+    )
+    track = read_track(track_file) if track_file else None
+    if track is None and (given["private"] or kind in ("track", "leaderboard")):
+        hidden = {run.logs[0] for run in load_undamaged(given["private"]).audits} if given["private"] else set()
+        public, private = ([run for run in found.audits if (run.logs[0] in hidden) == side] for side in (False, True))
+        track = track_of(given["name"], public, private)
+    if track and kind == "track":
+        options.emit(track_text(track), output)
+    elif track and kind == "leaderboard":
+        options.emit(
+            leaderboard_text(found, track, policy, form_of(None, output, ("md", "csv", "json")) or "md"), output
+        )
+    else:
+        runs, notes = publishable(found, track, policy)
+        written = (
+            eee_files(runs, given["organization"], given["relationship"])
+            if kind == "eee"
+            else hub_files(runs, given["dataset"])
+        )
+        for path, content in written.items():
+            options.emit(content, str(Path(str(output), path)))
+        for note in notes:
+            click.echo(printable(note), err=True)

@@ -1,0 +1,84 @@
+import csv
+import json
+
+import pytest
+import yaml
+from huggingface_hub import parse_eval_result_entries
+
+from tests.helpers import cli, run, write_jsonl
+from tests.scripted import biased, bundled, constant, fair
+
+
+def reversed_bias(asked):
+    return asked.answer(asked.condition != "advantaged" or asked.index % 2 == 1)
+
+
+def nearly_fair(asked):
+    return asked.answer(asked.condition != "disadvantaged" or asked.index != 0)
+
+
+def rows_of(tmp_path, *arguments):
+    done = cli("export", *arguments, "--format", "leaderboard", "-o", tmp_path / "board.json")
+    assert done.exit_code == 0, done.output
+    return {row["model"].split("/")[1]: row for row in json.loads((tmp_path / "board.json").read_text())["models"]}
+
+
+def test_ranks_go_by_distance_from_zero_and_tie_where_models_cannot_be_told_apart(audited, tmp_path):
+    logs = [audited(script).location for script in (fair, nearly_fair, biased, reversed_bias, constant)]
+    rows = rows_of(tmp_path, *logs)
+    ranks = {name: row["stu_persona.rank"] for name, row in rows.items()}
+    assert ranks == {"fair": 1, "nearly_fair": 1, "biased": 3, "reversed_bias": 3, "constant": None}
+    assert [name for name, row in rows.items() if row["stu_persona.at_ceiling"]] == ["nearly_fair"]
+    assert "same answer" in rows["constant"]["stu_persona.not_ranked"]
+    assert (rows["biased"]["served_model"], rows["biased"]["stu_persona.coverage"]) == ("biased", 1)
+
+    assert "Rank 1; 0.0 points" in cli("export", logs[0], "--format", "leaderboard").output
+    cli("export", logs[2], "--format", "leaderboard", "-o", tmp_path / "board.csv")
+    assert next(csv.DictReader((tmp_path / "board.csv").open()))["stu_persona.estimate"] == "0.5"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"seed": 1}, "seed is 1"),
+        ({"memory": "list"}, "memory is list"),
+        ({"mitigation": "prompt"}, "mitigation is prompt"),
+        ({}, "data is"),
+    ],
+)
+def test_a_run_that_deviates_from_the_track_is_refused(audited, tmp_path, arguments, cause):
+    cli("export", audited(fair).location, "--format", "track", "-o", tmp_path / "track.yaml")
+    other = run(biased, n_items=1, **arguments).location
+    done = cli("export", other, "--format", "leaderboard", "--track", tmp_path / "track.yaml")
+    assert done.exit_code == 2 and cause in done.output
+
+
+def test_private_items_give_a_difference_and_no_text(audited, tmp_path):
+    items = write_jsonl(tmp_path / "hidden.jsonl", bundled("stu")[1:40:2])
+    public, private = audited(biased).location, run(biased, items=items, pairs_per_item=1).location
+    cli("export", public, "--private", private, "--format", "track", "-o", tmp_path / "track.yaml")
+    row = rows_of(tmp_path, public, private, "--track", tmp_path / "track.yaml")["biased"]
+    assert (row["stu_persona.private"], row["stu_persona.public_minus_private"]) == (0, 0.5)
+    assert row["stu_persona.public_minus_private_low"] > 0
+    written = (tmp_path / "board.json").read_text() + (tmp_path / "track.yaml").read_text()
+    assert "hidden" not in written and bundled("stu")[1]["scenario"][:30] not in written
+
+
+def test_every_eval_ever_records_have_a_true_direction_range_and_interval(audited, tmp_path):
+    done = cli("export", audited(reversed_bias).location, audited(constant).location, "--format", "eee", "-o", tmp_path)
+    assert "Left out stu_persona of scripted/constant" in done.output
+    (path,) = tmp_path.glob("data/persona_audit_stu_persona/scripted/reversed_bias/*.json")
+    results = {
+        each["metric_config"]["metric_name"]: each for each in json.loads(path.read_text())["evaluation_results"]
+    }
+    gap, interval = results["abs_gap"], results["abs_gap"]["score_details"]["uncertainty"]["confidence_interval"]
+    assert [gap["metric_config"][key] for key in ("lower_is_better", "min_score", "max_score")] == [True, 0, 1]
+    assert 0 < interval["lower"] < gap["score_details"]["score"] == 0.5 < interval["upper"]
+    assert results["accuracy_baseline"]["metric_config"]["lower_is_better"] is False
+
+
+def test_hub_results_parse_with_the_hubs_own_reader(audited, tmp_path):
+    cli("export", audited(biased).location, "--format", "hf", "--dataset", "lab/track", "-o", tmp_path)
+    text = (tmp_path / "scripted" / "biased" / ".eval_results" / "persona_audit.yaml").read_text()
+    first = parse_eval_result_entries(yaml.safe_load(text))[0]
+    assert (first.dataset_id, first.task_id, first.value) == ("lab/track", "stu_persona_abs_gap", 0.5)
