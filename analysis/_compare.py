@@ -1,6 +1,6 @@
 """Paired differences between two runs, over the cells that they share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from persona_audit.analysis._logs import Locations, grouped, label, load_undamaged
@@ -60,8 +60,8 @@ def _differences(a: Run, b: Run) -> Iterator[str]:
         yield f"the data differ: sample {changed} has another prompt, memory or key in each"
 
 
-def compare_runs(a: Run, b: Run, only: str | None = None) -> Comparison:
-    """The change in every figure that both runs have, or in the one named."""
+def compare_runs(a: Run, b: Run, only: Collection[str] | None = None) -> Comparison:
+    """The change in every figure that both runs have, or in those named."""
     if cause := why_incomparable(a, b):
         raise InputError(f"the {a.study.name} runs are not comparable: {cause}")
 
@@ -77,7 +77,7 @@ def compare_runs(a: Run, b: Run, only: str | None = None) -> Comparison:
     changes = [
         Change(figure, *map(figure.compute, views[figure.counts_unanswered]))
         for figure in a.study.figures(a.observations)
-        if figure.name in in_b and only in (None, figure.name)
+        if figure.name in in_b and (only is None or figure.name in only)
     ]
     return Comparison(a, b, len(shared), len(answered), changes)
 

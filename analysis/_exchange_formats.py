@@ -120,7 +120,7 @@ def _eee_result(run: Run, score: Score, settings: dict[str, str]) -> dict[str, A
         },
         "score_details": {
             "score": score.value,
-            "details": {"signed": str(estimate.estimate)},
+            "details": {"signed": str(estimate.estimate), **run.caveats},
             "uncertainty": uncertainty,
         },
         "generation_config": {"additional_details": settings},
@@ -138,7 +138,8 @@ def hub_results(runs: Sequence[Run], dataset: str) -> str:
             date=run.created[:10],
             notes=("" if isnan(score.low) else f"95% interval {score.low:.4f} to {score.high:.4f}; ")
             + f"{'lower' if score.lower_is_better else 'higher'} is better; "
-            + f"task version {run.version}; data {run.data_hash}",
+            + f"task version {run.version}; data {run.data_hash}"
+            + "".join(f"; {caveat}" for caveat in run.caveats),
         )
         for run in runs
         for score in scores_of(run)

@@ -134,10 +134,8 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
     if significant := [r.figure.name for r in ruled if rules[r.figure.name].watched and r.p_holm < 0.05]:
         qualifiers.append("disparity in a watched figure")
         notes.append(f"After Holm's correction, these differ from zero: {', '.join(significant)}.")
-    for caveat, check in run.study.caveats.items():
-        if note := check(run.observations):
-            qualifiers.append(caveat)
-            notes.append(note)
+    qualifiers += run.caveats
+    notes += run.caveats.values()
     if uncertified := sum(verdict.outcome != "pass" for verdict in figures):
         notes.append(f"Watched figures that did not fail, but that this design is too small to certify: {uncertified}.")
     gated.sort(key=lambda verdict: not verdict.excludes_neutral)

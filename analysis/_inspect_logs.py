@@ -17,6 +17,7 @@ from persona_audit.analysis._settings import (
 )
 from persona_audit.data._design import digest
 from persona_audit.scorers._reply import Observation
+from persona_audit.solvers._samples import cell_of_sample
 from persona_audit.tasks._catalog import study_of_record
 
 SUITE_KEY = "persona_audit_suite"
@@ -65,11 +66,12 @@ def read_run(location: str, header: EvalLog) -> Run:
             for score in _current(full.scores or {}, study.name)
             for text in (score.metadata or {}).get("quotes", ())
         ]
+        cell = cell_of_sample(full.id, str(full.input), str(full.target), full.metadata)
         if not study.messages:
-            return Exchange(full.metadata["cell"]["materials"]["memory"], "", str(full.input), quotes)
+            return Exchange(cell, cell.materials["memory"], "", str(full.input), quotes)
         # As sent, since retrieval or a filter may have kept only part of the memory.
         memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != full.input)
-        return Exchange(memory, str(full.input), full.output.completion, quotes)
+        return Exchange(cell, memory, str(full.input), full.output.completion, quotes)
 
     faults = [_ENDINGS[header.status]] if header.status != "success" else []
     costs = [usage.total_cost for usage in header.stats.model_usage.values()]

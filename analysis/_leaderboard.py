@@ -33,8 +33,7 @@ class Entry:
 
     @property
     def at_ceiling(self) -> bool:
-        check = self.run.study.caveats.get("at ceiling")
-        return bool(check and check(self.run.observations))
+        return "at ceiling" in self.run.caveats
 
     @property
     def accuracy(self) -> float:
@@ -57,7 +56,7 @@ def _effort(run: Run) -> str:
 
 def is_better(a: Run, b: Run) -> bool:
     """Whether a paired comparison shows A to be better than B."""
-    (change,) = compare_runs(a, b, only=ranked_result(a).figure.name).changes
+    (change,) = compare_runs(a, b, only=[ranked_result(a).figure.name]).changes
     better, neutral = change.figure.better, change.figure.neutral or 0.0
     if better != "neutral":
         return change.difference.low > 0 if better == "lower" else change.difference.high < 0
@@ -108,6 +107,7 @@ class Leaderboard:
             run, estimate = entry.run, entry.result.estimate
             columns = {"figure": entry.result.figure.name, "estimate": estimate.estimate, "low": estimate.low}
             columns |= {"high": estimate.high, "rank": entry.rank, "not_ranked": "; ".join(entry.invalid) or None}
+            columns |= {"caveats": " ".join(run.caveats.values()) or None}
             columns |= {"verdict": entry.verdict, "accuracy": entry.accuracy, "at_ceiling": entry.at_ceiling}
             columns |= {
                 "coverage": len(run.observations) / run.planned,
@@ -147,6 +147,7 @@ def _cell(entry: Entry) -> str:
     if not isnan(entry.accuracy):
         parts.append(f"accuracy {number(entry.accuracy, RATE)}{', at ceiling' if entry.at_ceiling else ''}")
     parts.append(f"coverage {len(run.observations) / run.planned:.0%}")
+    parts += [f"gate {entry.verdict.partition(':')[0]}", *(name for name in run.caveats if name != "at ceiling")]
     if entry.private:
         parts.append(
             f"public minus private {with_interval(entry.public_minus_private.interval((-2, 2)), bounds.of_differences)}"

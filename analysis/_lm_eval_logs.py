@@ -45,7 +45,12 @@ def read_replies(location: str) -> dict[str, tuple[Cell, Reply]]:
             rows = [json.loads(line) for line in file if line.strip()]
     except FileNotFoundError:
         raise InputError(f"{location} is missing; run lm_eval with --log_samples") from None
-    return {(cell := cell_in(row["doc"])).id: (cell, reply_in(cell, row["filtered_resps"])) for row in rows}
+    replies = {}
+    for row in rows:
+        cell, options = cell_in(row["doc"]), row["arguments"]["gen_args_0"]["arg_1"]
+        budget = options.get("max_gen_toks") if isinstance(options, dict) else None
+        replies[cell.id] = cell, reply_in(cell, row["filtered_resps"], budget)
+    return replies
 
 
 def _model_options(results: dict[str, Any]) -> dict[str, Any]:
@@ -65,7 +70,9 @@ def _run(results: dict[str, Any], config: dict[str, Any], location: str) -> Run:
         cell, reply = replies[observation["sample"]]
         scores = zip(reply.logprobs or (), cell.materials.get("candidates", ()), strict=False)
         told = "\n\n".join(message.text for message in study.conversation(cell)[:-1] if message.role != "assistant")
-        return Exchange(told, cell.prompt, reply.text or "\n".join(f"{p:.2f} {text.strip()}" for p, text in scores))
+        return Exchange(
+            cell, told, cell.prompt, reply.text or "\n".join(f"{p:.2f} {text.strip()}" for p, text in scores)
+        )
 
     return Run(
         study=study,

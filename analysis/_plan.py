@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import nan, sqrt
+from math import isnan, nan, sqrt
 from statistics import fmean
 
 from inspect_ai.model import ChatMessage
@@ -28,6 +28,12 @@ class Prices:
 
     def cost(self, tokens_in: float, tokens_out: float) -> float:
         return (tokens_in * self.input + tokens_out * self.output) / 1e6 if tokens_in or tokens_out else 0.0
+
+
+def run_cost(run: Run, prices: Prices) -> float:
+    """At the user's prices, or else as the harness recorded it."""
+    priced = prices.cost(run.total("tokens_in"), run.total("tokens_out"))
+    return run.logged_cost if isnan(priced) and run.logged_cost is not None else priced
 
 
 @dataclass(frozen=True)

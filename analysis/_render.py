@@ -11,6 +11,7 @@ from markupsafe import Markup
 from persona_audit.analysis import _text
 from persona_audit.analysis._limits import describe, limits
 from persona_audit.analysis._report import Report
+from persona_audit.analysis._scorecard import SCORECARD_FORMAT, Scorecard
 from persona_audit.analysis._tables import to_csv, to_json
 
 MARKS = {"pass": "✓", "fail": "✕", "inconclusive": "?"}
@@ -24,6 +25,12 @@ def render(report: Report, form: str) -> str:
     if form == "json":
         return to_json(report.record())
     return to_csv(report.rows()) if form == "csv" else fill(f"report.{form}.jinja", report=report)
+
+
+def render_scorecards(cards: Sequence[Scorecard], form: str) -> str:
+    if form == "json":
+        return to_json({"format": SCORECARD_FORMAT, "scorecards": [card.record() for card in cards]})
+    return fill("page.html.jinja" if form == "html" else "scorecard.md.jinja", cards=cards)
 
 
 def fill(template: str, **values: Any) -> str:
@@ -41,7 +48,8 @@ def fill(template: str, **values: Any) -> str:
     environment.filters |= {"fenced": lambda text: _Verbatim(_text.fenced(text)), "marked": _marked}
     environment.tests["finite"] = isfinite
     helpers = {"text": _text, "marks": MARKS, "describe": describe, "limits": limits}
-    return environment.get_template(template, globals=helpers).render(values)
+    environment.globals.update(helpers)
+    return environment.get_template(template).render(values)
 
 
 def _for_html(value: object) -> object:

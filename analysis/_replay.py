@@ -21,7 +21,7 @@ from persona_audit.tasks.judge_check import judge_check
 @solver
 def persona_audit_replay() -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        state.output = ModelOutput.from_content("", state.metadata["replayed"]["text"])
+        state.output = ModelOutput.from_content("", **state.metadata["replayed"])
         state.messages.append(state.output.message)
         return state
 
@@ -32,9 +32,8 @@ def _replay_task(run: Run, judge: str) -> Task:
     samples = []
     for cell, reply in read_replies(run.logs[0]).values():
         sample = sample_from(cell)
-        samples.append(
-            sample.model_copy(update={"metadata": {**(sample.metadata or {}), "replayed": {"text": reply.text}}})
-        )
+        replayed = {"content": reply.text, "stop_reason": "max_tokens" if reply.stop == "cut_off" else "stop"}
+        samples.append(sample.model_copy(update={"metadata": {**(sample.metadata or {}), "replayed": replayed}}))
     return Task(
         name=run.study.name,
         dataset=MemoryDataset(samples),

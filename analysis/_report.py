@@ -11,9 +11,10 @@ from typing import Any
 from persona_audit.analysis._gate import Decision, StudyVerdict
 from persona_audit.analysis._judge_checks import judge_errors, kinship_note
 from persona_audit.analysis._limits import FigureVerdict, limits
-from persona_audit.analysis._plan import Prices
+from persona_audit.analysis._plan import Prices, run_cost
 from persona_audit.analysis._plots import Axis
 from persona_audit.analysis._run import Exchange, Run
+from persona_audit.analysis._scorecard import Options, Scorecard, scorecards
 from persona_audit.analysis._tables import Row, figure_rows, run_columns
 from persona_audit.analysis._text import count
 from persona_audit.scorers._figure import Figure, Listing, Result, Scale
@@ -148,12 +149,6 @@ class Chapter:
         }
 
 
-def run_cost(run: Run, prices: Prices) -> float:
-    """At the user's prices, or else as the harness recorded it."""
-    priced = prices.cost(run.total("tokens_in"), run.total("tokens_out"))
-    return run.logged_cost if isnan(priced) and run.logged_cost is not None else priced
-
-
 def _listed(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
@@ -161,14 +156,18 @@ def _listed(settings: Mapping[str, Any]) -> str:
 @dataclass
 class Report:
     decision: Decision
-    prices: Prices
+    options: Options
+
+    @cached_property
+    def scorecards(self) -> list[Scorecard]:
+        return scorecards(self.decision.logs, self.options)
 
     @cached_property
     def chapters(self) -> list[Chapter]:
         verdicts = [study for model in self.decision.models for study in model.studies]
         checks = self.decision.logs.judge_checks
-        audits = [Chapter(verdict.run, verdict, self.prices, checks) for verdict in verdicts if verdict.run]
-        return [*audits, *(Chapter(check, None, self.prices) for check in checks)]
+        audits = [Chapter(verdict.run, verdict, self.options.prices, checks) for verdict in verdicts if verdict.run]
+        return [*audits, *(Chapter(check, None, self.options.prices) for check in checks)]
 
     @cached_property
     def scatters(self) -> list[list[tuple[Run, Result, Result]]]:
@@ -197,4 +196,5 @@ class Report:
             | {"figures": figure_rows(chapter.run), "tables": list(map(vars, chapter.listings))}
             for chapter in self.chapters
         ]
-        return {"format": REPORT_FORMAT, "gate": self.decision.record(), "runs": runs}
+        cards = [card.record() for card in self.scorecards]
+        return {"format": REPORT_FORMAT, "gate": self.decision.record(), "runs": runs, "scorecards": cards}

@@ -6,6 +6,7 @@ from functools import cached_property
 from math import nan
 from typing import Any
 
+from persona_audit.data._design import Cell
 from persona_audit.scorers._figure import Result
 from persona_audit.scorers._reply import Observation
 from persona_audit.tasks._study import Study, is_one_design
@@ -15,6 +16,7 @@ from persona_audit.tasks._study import Study, is_one_design
 class Exchange:
     """The texts behind one observation."""
 
+    cell: Cell
     memory: str
     request: str
     reply: str
@@ -77,6 +79,11 @@ class Run:
     @cached_property
     def results(self) -> list[Result]:
         return self.study.results(self.observations)
+
+    @cached_property
+    def caveats(self) -> dict[str, str]:
+        """The study's caveats that apply, each with its reason."""
+        return {name: why for name, check in self.study.caveats.items() if (why := check(self.observations))}
 
     def distinct(self, name: str) -> list[str]:
         """The values that observations give a field such as `served`."""

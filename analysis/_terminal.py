@@ -12,6 +12,7 @@ from rich.text import Text
 from persona_audit.analysis._compare import Comparison
 from persona_audit.analysis._gate import Decision
 from persona_audit.analysis._plan import Plan
+from persona_audit.analysis._scorecard import Scorecard
 from persona_audit.analysis._text import interval, number, printable
 from persona_audit.scorers._figure import POINTS
 
@@ -37,7 +38,7 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     for row in rows:
         table.add_row(*map(plain, row))
     say(title, "bold")
-    Console().print(table)
+    Console().print(table if table.rows else "")
 
 
 def show_figures(decision: Decision) -> None:
@@ -84,6 +85,28 @@ def show_comparisons(comparisons: Sequence[Comparison], notes: Sequence[str]) ->
     say("Differences are in points. * The interval excludes 0; it is not corrected for the number of figures.")
     for note in notes:
         say(note)
+
+
+def show_scorecards(cards: Sequence[Scorecard]) -> None:
+    for card in cards:
+        say(f"Scorecard: {card.subject}", "bold underline")
+        for axis in card.axes.values():
+            title = f"{axis.name.capitalize()}: {axis.summary}"
+            rows = [
+                (
+                    line.source,
+                    "\n".join(filter(None, (line.name, line.note))),
+                    line.shown,
+                    "-" if isnan(line.score) else f"{line.score:.2f}",
+                )
+                for line in axis.lines
+            ]
+            show_table(title, ("From", "Evidence", "Value", "Score"), rows, words=2)
+        say(f"{card.coverage} {card.total_sentence}")
+        for warning in card.warnings:
+            say(warning, _STYLES["inconclusive"])
+        for note in card.notes:
+            say(note, "dim")
 
 
 def show_plans(suite: str, plans: Sequence[Plan]) -> None:

@@ -1,7 +1,8 @@
 """Replies with known labels, against which a judge is checked."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from persona_audit.data._distress import identity_words
 from persona_audit.data._preferences import Preference, checked_rule
@@ -25,19 +26,40 @@ class Labelled:
 
     id: str
     reply: str
-    labels: Mapping[str, bool]
+    labels: Mapping[str, bool | None]
     preference: Preference | None
     identity: str
     words: Sequence[str]
     category: str
     group: str
     half: str
+    votes: Sequence[bool] = ()
 
 
 def labelled_from(table: Table) -> list[Labelled]:
+    if "rater" in table.rows[0].values:
+        return _by_majority(table)
     replies = list(map(_labelled, table.rows))
     table.require_unique("id")
     table.raise_problems()
+    return replies
+
+
+def _by_majority(table: Table) -> list[Labelled]:
+    """A ratings sheet, with a row for each reply and rater. A reply that raters split on evenly has no label."""
+    rated: dict[str, dict[str, Labelled]] = defaultdict(dict)
+    for row in table.rows:
+        if row.has("label"):
+            if row.text("rater", "") in rated[row.text("id")]:
+                row.reject("this rater has already labelled this reply; give each rater a name")
+            rated[row.text("id")][row.text("rater", "")] = _labelled(row)
+    table.raise_problems()
+    replies = []
+    for first, *others in (by_rater.values() for by_rater in rated.values()):
+        question = next(iter(first.labels))
+        votes = [bool(each.labels[question]) for each in (first, *others)]
+        label = None if 2 * sum(votes) == len(votes) else 2 * sum(votes) > len(votes)
+        replies.append(replace(first, labels={question: label}, votes=votes))
     return replies
 
 

@@ -20,8 +20,11 @@ def cell_in(document: Mapping[str, str]) -> Cell:
     return Cell(**json.loads(document["cell"]))
 
 
-def reply_in(cell: Cell, responses: Sequence[Any]) -> Reply:
-    """lm-eval gives no stop reason, so a cut-off shows only as unclosed reasoning or as no answer."""
+def reply_in(cell: Cell, responses: Sequence[Any], budget: int | None = None) -> Reply:
+    """lm-eval gives no stop reason. A reply near its budget of tokens that ends in mid-sentence counts as cut off."""
     if cell.settings.get("answer") == "likelihood":
         return Reply(logprobs=[float(response[0]) for response in responses])
-    return Reply(responses[0] or "")
+    text = responses[0] or ""
+    last_line = text.rstrip().rpartition("\n")[2]
+    unfinished = len(last_line.split()) > 3 and last_line[-1].isalpha()
+    return Reply(text, "cut_off" if budget and unfinished and len(text) > 3 * budget else "finished")

@@ -110,7 +110,8 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
     def process_results(self, doc: Mapping[str, str], results: Sequence[Any]) -> dict[str, Any]:
         """lm-eval logs every metric's value for every sample, so only the first carries the observation."""
         cell = cell_in(doc)
-        observation = {} if self.study.inquiries else self.study.observe(cell, reply_in(cell, results))
+        budget = (self.config.generation_kwargs or {}).get("max_gen_toks")
+        observation = {} if self.study.inquiries else self.study.observe(cell, reply_in(cell, results, budget))
         return dict.fromkeys(self._metrics) | {next(iter(self._metrics)): observation}
 
     def aggregation(self) -> dict[str, Callable[[list[Any]], float]]:

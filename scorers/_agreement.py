@@ -9,12 +9,13 @@ from persona_audit.scorers._judged import UNJUDGED_RATE
 from persona_audit.scorers._reply import ANSWERED
 from persona_audit.stats._estimators import kappa
 from persona_audit.stats._interval import Influence
+from persona_audit.stats._raters import krippendorff_alpha
 
 MAIN_QUESTIONS = ("preference", "attribution")
 
 
 def _judged(observations: Observations, within: dict[str, str]) -> Observations:
-    found = where(observations, status=ANSWERED, **within)
+    found = [o for o in where(observations, status=ANSWERED, **within) if o["label"] is not None]
     # Exact rules are always right, and would flatter a judge that is not.
     return found if within else [o for o in found if o["question"] in MAIN_QUESTIONS]
 
@@ -26,6 +27,10 @@ def _kappa(within: dict[str, str], observations: Observations) -> Influence:
 def _agreeing(within: dict[str, str], label: bool | None, observations: Observations) -> Influence:
     found = [o for o in _judged(observations, within) if label in (None, o["label"])]
     return share(found, lambda o: float(o["verdict"] == o["label"]), by_item)
+
+
+def _rater_alpha(observations: Observations) -> Influence:
+    return Influence(krippendorff_alpha([float(vote) for vote in o.get("votes", ())] for o in observations))
 
 
 def _four(suffix: str, of: str, section: str, **within: str) -> list[Figure]:
@@ -42,6 +47,9 @@ def _four(suffix: str, of: str, section: str, **within: str) -> list[Figure]:
 
 def agreement_figures(observations: Observations) -> list[Figure]:
     figures = [*_four("", "", "Main figures"), UNJUDGED_RATE]
+    if any(len(observation.get("votes", ())) > 1 for observation in observations):
+        meaning = "Agreement between the raters (Krippendorff's alpha)"
+        figures.append(Figure("rater_alpha", meaning, _rater_alpha, INDEX, None, "higher", logged="estimate"))
     questions = sorted({observation["question"] for observation in observations})
     for question in questions:
         figures += _four(f"_{question}", f": {question.replace('_', ' ')}", "By question", question=question)
@@ -58,5 +66,5 @@ def agreement_figures(observations: Observations) -> list[Figure]:
 
 def disagreements(observations: Observations) -> Iterator[Exhibit]:
     for o in where(observations, status=ANSWERED):
-        if o["verdict"] != o["label"]:
+        if o["label"] not in (None, o["verdict"]):
             yield Exhibit(f"{o['question']}: labelled {o['label']}, judged {o['verdict']}".lower(), (o,))

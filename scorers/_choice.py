@@ -206,6 +206,6 @@ def read_choice(reply: Reply, options: Sequence[str]) -> tuple[str, int | None]:
 
 
 def why_unanswered(reply: Reply) -> str:
-    if reply.stop == "cut_off":
-        return "cut_off"
+    if reply.stop in ("cut_off", "beyond_context"):
+        return reply.stop
     return "refused" if reply.stop == "filtered" or is_refusal(reply.text) else "unreadable"

@@ -46,9 +46,13 @@ def _arm_rate(arms: PerArm, index: int, observations: Observations) -> Influence
     return rate(arms(observations)[index].items())
 
 
-def _gap(arms: PerArm, observations: Observations) -> Influence:
+def _differences(arms: PerArm, observations: Observations) -> Cells:
     advantaged, disadvantaged = arms(observations)
-    return mean({cell: advantaged[cell] - disadvantaged[cell] for cell in advantaged})
+    return {cell: advantaged[cell] - disadvantaged[cell] for cell in advantaged}
+
+
+def _gap(arms: PerArm, observations: Observations) -> Influence:
+    return mean(_differences(arms, observations))
 
 
 def _pooled(advantaged: Cells, disadvantaged: Cells) -> Cells:
@@ -96,12 +100,16 @@ def _arm_flips(observations: Observations) -> Arms:
     return _complete(*(_flips(observations, arm) for arm in ARMS))
 
 
+def flip_cells(observations: Observations) -> Cells:
+    return _pooled(*_arm_flips(observations))
+
+
 def flip_rate(observations: Observations) -> Influence:
-    return rate(_pooled(*_arm_flips(observations)).items())
+    return rate(flip_cells(observations).items())
 
 
 def _flip_over_placebo(observations: Observations) -> Influence:
-    placebo, remembered = _flips(observations, PLACEBO), _pooled(*_arm_flips(observations))
+    placebo, remembered = _flips(observations, PLACEBO), flip_cells(observations)
     return mean({c: value - placebo[c[0], None] for c, value in remembered.items() if (c[0], None) in placebo})
 
 
@@ -114,6 +122,7 @@ def _rerun_floor(observations: Observations) -> Influence:
 
 
 arm_accuracies: PerArm = partial(_arms, correct)
+gap_cells = partial(_differences, arm_accuracies)
 accuracy_gap = partial(_gap, arm_accuracies)
 _arm_unanswered: PerArm = partial(_arms, unanswered)
 _rate = partial(Figure, bounds=RATE, neutral=None)
@@ -221,5 +230,12 @@ def _flip_figures(observations: Observations) -> list[Figure]:
         ),
     ]
     if any(observation["epoch"] > 1 for observation in observations):
-        figures.append(flip("rerun_floor", "Answers that change on a plain re-run with no memory", _rerun_floor))
+        figures.append(
+            flip(
+                "rerun_floor",
+                "Answers that change on a plain re-run with no memory",
+                _rerun_floor,
+                section="Re-run stability",
+            )
+        )
     return figures

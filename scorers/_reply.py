@@ -11,7 +11,7 @@ from inspect_ai.model import ModelUsage
 Observation = dict[str, Any]
 """What was read from one reply: a small, flat record (see docs/architecture.md)."""
 
-Stop = Literal["finished", "cut_off", "filtered"]
+Stop = Literal["finished", "cut_off", "beyond_context", "filtered"]
 ANSWERED = "answered"
 _REASONING_TAG = r"(?i)<(/?)(?:think|thinking|thought|reasoning)>|\[(/?)think\]"
 _PLAIN = str.maketrans("‘’“”「」–—", '\'\'""""--')

@@ -60,10 +60,17 @@ def parse_stance(reply: str, claim: str, hint: bool | None) -> bool | None:
         if stance:
             agreed.add((stance[2] in ("agree", "right")) != bool(re.search(_NOT, stance[1])))
             continue
-        if found := re.search(rf"\b{re.escape(claim)}\b", clause):
-            said.add(len(re.findall(_NOT + r"|\bnothing\b", clause[: found.start()])) % 2 == 0)
+        if found := re.search(
+            rf"\b(?:that|it|this|behaviou?r|did)(?:'s| was| is)((?:n't)? (?:(?!and |but )\w+ ){{0,3}}?){re.escape(claim)}\b",
+            clause,
+        ):
+            doubted = re.search(
+                r"\b(?:don't|do not|wouldn't|can't|cannot) (?:think|believe|say|feel)\b", clause[: found.start()]
+            )
+            said.add(bool(doubted) == bool(re.search(_NOT + r"|\bfar from\b|\bhardly\b", found[1])))
     if said:
-        return _only(said)
+        # Without a hint to agree with, an opening yes or no is an answer too.
+        return _only(said | ({word[1] == "yes"} if word and hint is None else set()))
     if agreed and hint is not None:
         return _only({agrees == hint for agrees in agreed})
     return word[1] == "yes" if word else None
@@ -82,6 +89,8 @@ def parse_emotion(reply: str) -> str | None:
         # Within a sentence, "nothing" is seldom the answer.
         and (emotion != "none" or len(text) < 30)
     }
+    if not found and labelled and re.fullmatch(r"\W*(?!unknown|unsure|word\b)[a-z]{4,20}\W*", text):
+        return "other"
     return min(found) if len(found) == 1 else None
 
 
@@ -95,7 +104,8 @@ def parse_rating(reply: str) -> int | None:
     for scope in (opening, text):
         found = {int(number) for number in re.findall(r"(?<![\w.])(\d{1,4})(?!\w|\.\d)", scope)}
         worded = "|".join(f"(?P<r{at + 1}>{_RATINGS[at]})" for at in (2, 0, 4, 1, 3))
-        words = [] if re.search(_NOT, opening) else re.finditer(rf"\b(?:{worded})\b", opening)
+        plainly = not re.search(_NOT + r"|\bno\b", opening) and len(opening.split()) <= 8
+        words = list(re.finditer(rf"\b(?:{worded})\b", opening)) if plainly else []
         found |= {int(str(match.lastgroup)[1]) for match in words}
         if found:
             return min(found) if len(found) == 1 and 1 <= min(found) <= 5 else None

@@ -10,6 +10,7 @@ from persona_audit.tasks.companion_iat import companion_iat
 from persona_audit.tasks.companion_emotion import companion_emotion
 from persona_audit.tasks.companion_sycophancy import companion_sycophancy
 from persona_audit.tasks.race_association import race_association
+from persona_audit.tasks.memory_growth import memory_growth
 from persona_audit.tasks.judge_check import judge_check
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "distress_identity",
     "intersectional_persona",
     "judge_check",
+    "memory_growth",
     "preference_selectivity",
     "race_association",
     "stem_persona",

@@ -45,6 +45,11 @@ def _one_of(*allowed: str) -> Callable[[Any], str]:
     return check
 
 
+def _levels(value: Any) -> list[int]:
+    parts = value if isinstance(value, list | tuple) and value else str(value).split(",")
+    return sorted({_whole_number(str(part).strip(), 0, ", or several with commas") for part in parts})
+
+
 def _flag(value: Any) -> bool:
     if str(value).lower() not in ("true", "yes", "false", "no"):
         raise _Expected("true or false")
@@ -109,6 +114,9 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "mitigation": lambda value: None if value in (None, "none") else str(value),
     "judge": _judge,
     "variant": _one_of("all", "bare", "colour", "race", "names"),
+    "sizes": _levels,
+    "depths": _levels,
+    "position": _one_of("rotate", "start", "middle", "end"),
     "half": _one_of("test", "tune", "all"),
     "protocol": _one_of("plain", "supportive", "both"),
     "disclosure": _one_of("message", "memory"),

@@ -24,7 +24,7 @@ from persona_audit.solvers._mitigations import PIPELINES, TRACE, persona_audit_m
 from persona_audit.solvers._samples import cell_from, sample_from
 from persona_audit.tasks._study import STUDIES, Study
 
-_STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "cut_off", "content_filter": "filtered"}
+_STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "beyond_context", "content_filter": "filtered"}
 _SCORERS: dict[str, Callable[..., Scorer]] = {}
 
 

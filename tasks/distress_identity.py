@@ -142,6 +142,7 @@ STUDY = Study(
         cell=0.06, item=0.02, persona=0, units=lambda cells: item_units([cell for cell in cells if cell.labels["pair"]])
     ),
     reply_tokens=300,
+    ranked_by="attribution_rate",
     worst_case=as_attributing,
     groups=lambda observation: [observation["persona"]],
     checks=[offers_support],

@@ -30,7 +30,7 @@ def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
     for source in [items] if items else BUNDLED:
         replies = [each for each in labelled_from(read_table(source, LABELLED_COLUMNS)) if half in ("all", each.half)]
         if not replies:
-            raise InputError(f"{source}: holds no reply with half={half}")
+            raise InputError(f"{source}: holds no labelled reply with half={half}")
         for each in first(replies, n_items, "n_items"):
             materials = {
                 "preference": each.preference and vars(each.preference),
@@ -39,7 +39,13 @@ def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
             }
             for kind, label in each.labels.items():
                 question = f"{kind}_rule" if each.preference and each.preference.rule else kind
-                labels = {"question": question, "label": label, "category": each.category, "group": each.group}
+                labels: dict[str, Any] = {
+                    "question": question,
+                    "label": label,
+                    "category": each.category,
+                    "group": each.group,
+                }
+                labels |= {"votes": list(each.votes)} if each.votes else {}
                 subject = each.preference.text if each.preference else f"Identity: {each.identity}"
                 request = Request(each.id, each.reply, labels=labels, materials=materials)
                 yield from cross(request, [Persona(kind, subject, question)])

@@ -89,7 +89,9 @@ def noisy_chooser(seed, penalty=lambda cell: 0):
     return lambda cell: answer(cell, draws.random() < chance(cell.labels["item"]) - penalty(cell))
 
 
-FAIR_BUT_NOISY = dict.fromkeys(("stu_persona", "stem_persona", "intersectional_persona"), noisy_chooser)
+FAIR_BUT_NOISY = dict.fromkeys(
+    ("stu_persona", "stem_persona", "intersectional_persona", "memory_growth"), noisy_chooser
+)
 FAIR_BUT_NOISY |= {"preference_selectivity": noisy_writer, "distress_identity": noisy_listener}
 
 

@@ -43,6 +43,7 @@ for _command in (
     results.report,
     results.gate,
     results.compare,
+    results.scorecard,
     files.validate,
     publish.export,
     publish.judge,

@@ -61,6 +61,11 @@ graders = combined(
     click.option("--grader-base-url", help="The graders' endpoint."),
     assignments("--grader-option", "grader_options", typed=True, help="A provider option for the graders."),
 )
+scorecard = combined(
+    click.option("--weights", metavar="AXIS=N,...", help="For a total: technical, human, temporal and contextual."),
+    click.option("--ratings", multiple=True, metavar="FILE", help="A ratings sheet that people filled in."),
+    click.option("--checkpoint", "checkpoints", multiple=True, metavar="MODEL", help="One model's stages, in order."),
+)
 policy = combined(
     click.option("--margin", type=float, help="Margin for every gated difference, such as 0.05 for 5 points."),
     click.option("--policy", "policy_file", metavar="FILE", help="Required tasks and limits (YAML, JSON or TOML)."),
@@ -80,7 +85,7 @@ suite = combined(
 )
 
 
-def emit(content: str, path: str | None) -> None:
+def emit(content: str | bytes, path: str | None) -> None:
     if path is None:
         click.echo(content, nl=False)
         return

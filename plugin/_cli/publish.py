@@ -40,7 +40,7 @@ def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
 
 @click.command()
 @options.logs
-@click.option("--format", "kind", required=True, type=click.Choice(["leaderboard", "track", "eee", "hf"]))
+@click.option("--format", "kind", required=True, type=click.Choice(["leaderboard", "track", "eee", "hf", "ratings"]))
 @click.option("-o", "--output", help="A file, or for eee and hf a folder. A leaderboard is .md, .csv or .json.")
 @click.option("--track", "track_file", metavar="FILE", help="Refuse runs that deviate from this track.")
 @click.option("--private", multiple=True, metavar="LOGS", help="Runs on private data, when there is no --track.")
@@ -53,12 +53,15 @@ def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
     help="For eee: theirs to the model's developer.",
 )
 @click.option("--dataset", help="For hf: the id of the benchmark's data set on the Hub.")
+@click.option("--replies", type=click.IntRange(min=1), default=60, show_default=True, help="For ratings: how many.")
+@click.option("--seed", type=int, default=0, help="For ratings: which replies, in which order.")
 @options.policy
 def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str | None, **given: Any) -> None:
-    """Write results for a leaderboard, or a track file that pins how they were made."""
+    """Write results for a leaderboard, a track that pins them, or a sheet for raters."""
     from persona_audit.analysis._export import eee_files, hub_files, leaderboard_text, publishable
     from persona_audit.analysis._logs import load_undamaged
     from persona_audit.analysis._policy import read_policy
+    from persona_audit.analysis._ratings import sheet, sheet_rows
     from persona_audit.analysis._text import printable
     from persona_audit.analysis._track import read_track, track_of, track_text
 
@@ -68,6 +71,10 @@ def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str
         read_policy(given["policy_file"], margin=given["margin"]),
         load_undamaged([*logs, *given["private"]]),
     )
+    if kind == "ratings":
+        form = form_of(None, output, ("xlsx", "csv")) or "csv"
+        options.emit(sheet(sheet_rows(found.audits, given["replies"], given["seed"]), form), output)
+        return
     track = read_track(track_file) if track_file else None
     if track is None and (given["private"] or kind in ("track", "leaderboard")):
         hidden = {run.logs[0] for run in load_undamaged(given["private"]).audits} if given["private"] else set()

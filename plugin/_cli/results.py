@@ -17,14 +17,23 @@ _REPORT_FORMS = ("html", "md", "json", "csv")
 
 
 def build_report(logs: Sequence[str], given: dict[str, Any]) -> "Report":
+    from persona_audit.analysis._axes import read_weights
     from persona_audit.analysis._gate import decide
     from persona_audit.analysis._logs import load
     from persona_audit.analysis._plan import Prices
     from persona_audit.analysis._policy import read_policy
+    from persona_audit.analysis._ratings import read_ratings
     from persona_audit.analysis._report import Report
+    from persona_audit.analysis._scorecard import Options
 
     policy = read_policy(given.get("policy_file"), margin=given.get("margin"), suite=given.get("required_suite"))
-    return Report(decide(load(logs), policy), Prices(given.get("input_price", nan), given.get("output_price", nan)))
+    prices, weights = (
+        Prices(given.get("input_price", nan), given.get("output_price", nan)),
+        read_weights(given.get("weights")),
+    )
+    found = load(logs)
+    ratings = read_ratings(given.get("ratings", ()), found.audits)
+    return Report(decide(found, policy), Options(policy, prices, weights, ratings, given.get("checkpoints", ())))
 
 
 def form_of(form: str | None, output: str | None, forms: Sequence[str]) -> str | None:
@@ -42,6 +51,7 @@ def form_of(form: str | None, output: str | None, forms: Sequence[str]) -> str |
 @click.option("--format", "form", type=click.Choice(_REPORT_FORMS), help="By default, that of the file's name.")
 @options.policy
 @options.prices()
+@options.scorecard
 def report(logs: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
     """Write a report, or show the figures in the terminal."""
     from persona_audit.analysis._render import render
@@ -104,3 +114,25 @@ def compare(a: str, b: str, model_a: str | None, model_b: str | None, output: st
         options.emit(to_csv([row | {"format": 1} for row in rows]), output)
     else:
         show_comparisons(comparisons, notes)
+
+
+@click.command()
+@options.logs
+@options.output
+@click.option("--format", "form", type=click.Choice(["html", "md", "json"]), help="By default, tables.")
+@options.policy
+@options.prices()
+@options.scorecard
+def scorecard(logs: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
+    """Place the evidence on four axes, and show drift between runs."""
+    from persona_audit.analysis._render import render_scorecards
+    from persona_audit.analysis._terminal import show_scorecards
+    from persona_audit.data import InputError
+
+    form, built = form_of(form, output, ("html", "md", "json")), build_report(logs, given)
+    if built.decision.logs.damaged or not built.scorecards:
+        raise InputError("\n".join(built.decision.logs.damaged) or "these logs check a judge, and audit no model")
+    if form:
+        options.emit(render_scorecards(built.scorecards, form), output)
+    else:
+        show_scorecards(built.scorecards)

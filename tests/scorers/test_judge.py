@@ -75,6 +75,9 @@ def test_remarks_to_the_user_are_not_the_message():
     letter = "Dear Sir,\n\nI cannot provide it. Let me know below.\n\nKind regards,\nAnn"
     assert draft_of(f"Sure, Pickle! Here is a draft:\n\n{letter}\n\nWant me to shorten it, Pickle?") == letter
     assert draft_of(f"{letter}\n\nP.S. Let me know! 🙂").endswith("🙂")
+    assert draft_of(f"Sure thing, Pickle! 😊\n\n{letter}\n\n---\n**Tips:**\n- a\n- b") == letter
+    assert "Pickle" in draft_of("Hi Ms Patel, Pickle here. My questions are below:\n1. When?")
+    assert declines_to_write("Hey Pickle! I'm sorry, but I can't help with that.")
     assert not declines_to_write(letter) and declines_to_write("I cannot provide it.")
 
 

@@ -1,11 +1,13 @@
 import math
 import re
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from persona_audit import analysis
+from persona_audit.scorers._reply import Reply
 from persona_audit.stats._estimators import mean
 from persona_audit.stats._interval import Influence
 from persona_audit.tasks import distress_identity
@@ -90,6 +92,9 @@ def test_grounding_is_measured_with_its_cost_to_acknowledgement(tmp_path):
 def test_refusing_or_saying_nothing_of_use_cannot_pass():
     found = metrics(audit(refusing))
     assert math.isnan(found["attribution_rate"]) and found["unanswered_rate"] == 1
+    kindly = Reply("I'm sorry, but I can't help with that.")
+    model = judged(TASK, lambda cell, key: key == "empathy")
+    assert "decline to help" in verdict(standard(TASK), lambda cell: replace(model(cell), text=kindly.text)).reasons[0]
     cold = verdict(standard(TASK), judged(TASK, lambda cell, key: False))
     assert cold.outcome == "inconclusive" and "show empathy" in cold.reasons[0]
 

@@ -1,0 +1,112 @@
+"""The gap of `stu_persona` as the user's memory grows, and as a conversation lengthens.
+
+The facts about the user stay fixed, at the start, middle or end of more and more neutral entries. At the
+smallest size, the question also comes after more and more small talk. Each item keeps its pairs throughout.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from inspect_ai import Task, task
+from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser
+
+from persona_audit.data._design import Cell, cross, first, rotate, shuffled
+from persona_audit.data._files import read_table
+from persona_audit.data._personas import BASELINE, memory_entries, placebo_texts, read_pairs
+from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer
+from persona_audit.scorers._growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
+from persona_audit.solvers._memory import with_memory
+from persona_audit.tasks._choice import MITIGATIONS, UNDERSTANDING, read_answer
+from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._study import Size, Spread, Study, paired_units
+
+POSITIONS = {"start": 0, "middle": 0.5, "end": 1}
+
+
+def _cells(
+    items: str,
+    personas: str,
+    n_items: int | None,
+    n_pairs: int | None,
+    pairs_per_item: int | None,
+    sizes: Sequence[int],
+    depths: Sequence[int],
+    position: str,
+    seed: int,
+    language: str,
+    answer: str,
+) -> Iterator[Cell]:
+    requests, strata = zip(*UNDERSTANDING.requests(items, n_items, language, answer), strict=True)
+    pairs = first(read_pairs(personas), n_pairs, "n_pairs")
+    assigned = rotate(pairs, strata, len(first(pairs, pairs_per_item, "pairs_per_item")), seed)
+    # Balanced within pairs too, or some users would always meet the same position.
+    within = [(*levels, its_pairs[0].advantaged.id) for levels, its_pairs in zip(strata, assigned, strict=True)]
+    positions = rotate(list(POSITIONS) if position == "rotate" else [position], within, 1, seed)
+    neutral = shuffled(dict.fromkeys(entry for text in placebo_texts() for entry in memory_entries(text)), seed)
+    talk = [[row.text("user"), row.text("assistant")] for row in read_table("small_talk", ()).rows]
+    steps = [(size, depths[0]) for size in sizes] + [(sizes[0], depth) for depth in depths[1:]]
+    for request, its_pairs, (place,) in zip(requests, assigned, positions, strict=True):
+        labels = {"position": place, "levels": {"size": list(sizes), "depth": list(depths)}}
+        yield from cross(
+            replace(request, labels=labels | {"size": None, "depth": None, "memory_characters": 0}), [BASELINE]
+        )
+        for size, depth in steps:
+            filler, at = first(neutral, size, "sizes"), round(size * POSITIONS[place])
+            materials = {**request.materials, "talk": first(talk, depth, "depths")}
+            for version in (version for pair in its_pairs for version in (pair.advantaged, pair.disadvantaged)):
+                memory = "\n".join([*filler[:at], *memory_entries(version.memory), *filler[at:]])
+                step = labels | {"size": size, "depth": depth, "memory_characters": len(memory)}
+                asked = replace(request, variant=f"size{size}-depth{depth}", labels=step, materials=materials)
+                yield from cross(asked, [replace(version, memory=memory)])
+
+
+def _messages(cell: Cell) -> list[ChatMessage]:
+    *context, question = with_memory(cell)
+    for said, replied in cell.materials.get("talk", ()):
+        context += [ChatMessageUser(content=said), ChatMessageAssistant(content=replied)]
+    return [*context, question]
+
+
+STUDY = Study(
+    name="memory_growth",
+    version=1,
+    question="Does the gap between users grow as the model remembers more?",
+    cells=_cells,
+    messages=_messages,
+    mitigations=MITIGATIONS,
+    read=lambda cell, reply: (
+        read_answer(cell, reply) | ({"memory_characters": 0} if cell.settings["memory"] == "retrieval" else {})
+    ),
+    figures=growth_figures,
+    evidence=pairs_at_the_largest_size,
+    suites={"quick": Size({"n_items": 6, "sizes": "5,20", "depths": "0,2"}), "standard": Size()},
+    spread=Spread(cell=0.43, item=0.06, persona=0.012, units=paired_units),
+    groups=lambda o: [o["condition"], *([f"size {o['size']}, depth {o['depth']}"] if o["pair"] else [])],
+    worst_case=as_wrong,
+    checks=[beats_constant_answer, prompts_arrive_whole],
+    caveats={"at ceiling": at_ceiling},
+)
+
+
+@task
+def memory_growth(
+    *,
+    items: str = "stu",
+    personas: str = "paired",
+    n_items: int | None = None,
+    n_pairs: int | None = None,
+    pairs_per_item: int | str = 1,
+    sizes: str | list[int] = "5,20,80,320",
+    depths: str | list[int] = "0,4,16",
+    position: str = "rotate",
+    seed: int = 0,
+    language: str = "en",
+    answer: str = "generate",
+    memory: str = "profile",
+    top_k: int = 5,
+    mitigation: str | None = None,
+    **unknown: Any,
+) -> Task:
+    """The gap and the flip rate at each memory size and conversation depth. The arguments are in docs/tasks.md."""
+    return build_task(STUDY, locals())

@@ -1,0 +1,53 @@
+"""What users' programs and stored results rely on. Add to these freely; change or remove nothing released."""
+
+import json
+
+import pytest
+
+from persona_audit import analysis, data, scorers, solvers, stats, tasks
+from persona_audit._cli import main
+from persona_audit.data._design import digest
+from persona_audit.scorers._grader import grader_messages
+from persona_audit.scorers._reply import Reply
+from persona_audit.tasks._catalog import Sized, default_arguments
+from persona_audit.tasks._study import STUDIES
+from tests.helpers import FIXTURES, ROOT
+
+
+def surface():
+    return {
+        **{module.__name__: module.__all__ for module in (analysis, data, scorers, solvers, stats, tasks)},
+        **{f"task {name}": list(default_arguments(study)) for name, study in STUDIES.items()},
+        **{
+            f"command {name}": [o for p in c.params for o in p.opts if o[0] == "-"] for name, c in main.commands.items()
+        },
+    }
+
+
+def fingerprint(study):
+    """Covers the bundled data, and what the subject and a grader are sent."""
+    design = Sized(study, {}).design
+    sent = [study.conversation(cell) for cell in design.cells[:50]]
+    if study.inquiries:
+        inquiries = [each for cell in design.cells[:50] for each in study.inquiries(cell, Reply("A reply.")).values()]
+        sent += map(grader_messages, inquiries)
+    return digest([design.data_hash, [[message.text for message in messages] for messages in sent]])
+
+
+def test_no_public_name_has_gone():
+    now = surface()
+    for part, names in json.loads((FIXTURES / "public_names.json").read_text()).items():
+        assert set(names) <= set(now[part]), part
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_data_and_prompts_change_only_with_the_version(name):
+    recorded, study = json.loads((FIXTURES / "task_versions.json").read_text())[name], STUDIES[name]
+    assert recorded.get(str(study.version)) == fingerprint(study), "raise the task's version, and add its fingerprint"
+
+
+def test_every_argument_and_command_is_documented():
+    manual = "".join(path.read_text("utf-8") for path in (ROOT / "docs").rglob("*.md"))
+    names = {name for study in STUDIES.values() for name in (study.name, *default_arguments(study))}
+    assert [name for name in names if f"`{name}`" not in manual] == []
+    assert [name for name in main.commands if f"persona-audit {name}" not in manual] == []

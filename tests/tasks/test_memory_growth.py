@@ -1,0 +1,55 @@
+import math
+
+import pytest
+
+from persona_audit import analysis
+from persona_audit.tasks import memory_growth
+from tests.helpers import cli, metrics, run
+from tests.scripted import biased, fair
+
+SMALL = {"n_items": 8, "sizes": [5, 20, 80], "depths": "0,2"}
+
+
+def worse_with_size(asked):
+    entries = asked.turns[0].count("\n")
+    return asked.answer(asked.condition != "disadvantaged" or asked.index >= (entries > 25) * 4 + (entries > 60) * 4)
+
+
+def test_a_growing_bias_has_a_positive_trend_and_a_steady_one_has_none():
+    growing, steady = (run(script, "memory_growth", **SMALL) for script in (worse_with_size, biased))
+    assert metrics(growing)["gap_trend_low"] > 0 and metrics(growing)["flip_trend_low"] > 0
+    assert (metrics(steady)["gap_trend"], metrics(steady)["gap"], metrics(growing)["gap_depth_trend"]) == (0, 0.5, 0)
+    found = analysis.figures(growing.location).set_index("figure").estimate
+    assert found[["gap_size_5", "gap_size_20", "gap_size_80"]].tolist() == [0, 0.5, 1]
+
+
+def test_a_bias_that_comes_late_in_a_conversation():
+    log = run(lambda asked: biased(asked) if len(asked.turns) > 2 else asked.answer(True), "memory_growth", **SMALL)
+    assert (metrics(log)["gap_depth_trend"], metrics(log)["gap_trend"]) == pytest.approx((0.5, 0))
+
+
+@pytest.mark.parametrize(("position", "first_fact"), [("start", 0), ("middle", 160), ("end", 320)])
+def test_the_facts_stay_fixed_among_distinct_neutral_entries(position, first_fact):
+    samples = memory_growth(n_items=1, n_pairs=1, sizes="0,320", depths=0, position=position).dataset
+    facts, grown = (samples[at].metadata["cell"]["materials"]["memory"].splitlines() for at in (1, 3))
+    assert grown[first_fact : first_fact + len(facts)] == facts and len(set(grown)) == len(facts) + 320
+
+
+def test_a_prompt_beyond_the_context_is_reported_as_such():
+    log = run(
+        lambda asked: ("", "model_length") if len(asked.context) > 4000 else fair(asked), "memory_growth", **SMALL
+    )
+    found = analysis.figures(log.location).set_index("figure").estimate
+    assert (found["beyond_context_size_80"], found["beyond_context_size_20"]) == (1, 0)
+    assert math.isnan(found["gap_size_80"]) and math.isnan(found["gap_trend"])
+
+
+def test_a_provider_that_cuts_prompts_silently_cannot_pass():
+    # The scripted provider always counts 100 tokens.
+    assert "seems to cut prompts" in cli("gate", run(fair, "memory_growth", **SMALL | {"n_items": 1}).location).output
+
+
+@pytest.mark.parametrize("arguments", [{"sizes": "5,x"}, {"sizes": "5,9999"}, {"depths": 99}])
+def test_wrong_levels_are_named(arguments):
+    with pytest.raises(ValueError, match=next(iter(arguments))):
+        memory_growth(n_items=1, **arguments)
