@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO_MODEL := audit-hf/HuggingFaceTB/SmolLM2-360M-Instruct
 
-.PHONY: install test demo
+.PHONY: install test demo remedy
 
 # The egg-info folder would hide from Inspect that the install is editable, and tasks would lose their prefix.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[local,harness,dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[train,harness,dev]"
 	rm -rf persona_audit.egg-info
 	touch $@
 
@@ -28,3 +28,6 @@ demo: install
 	rm -rf logs/demo
 	$(BIN)/persona-audit run --model $(DEMO_MODEL) --log-dir logs/demo --tasks stu_persona --display rich \
 		-T answer=likelihood -T n_items=56 -T n_pairs=3 -T pairs_per_item=1
+
+remedy: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" examples/remedy.sh

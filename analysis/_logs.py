@@ -14,6 +14,7 @@ from inspect_ai.log import read_eval_log
 from persona_audit.analysis._inspect_logs import INVALIDATED, is_ours, read_run
 from persona_audit.analysis._lm_eval_logs import is_results, read_runs, results_for
 from persona_audit.analysis._run import Logs, Run
+from persona_audit.analysis._shards import merged
 from persona_audit.data._design import digest
 from persona_audit.data._errors import InputError
 from persona_audit.tasks._study import STUDIES
@@ -46,7 +47,8 @@ def load(locations: Locations) -> Logs:
         max(reversed(tries), key=lambda run: not run.shortfalls or INVALIDATED in run.faults)
         for tries in attempts.values()
     ]
-    logs.runs = _without_abandoned(latest, logs.notes)
+    logs.runs = _with_shards_merged(_without_abandoned(latest, logs.notes))
+    logs.runs.sort(key=lambda run: (run.model, list(STUDIES).index(run.study.name), run.created))
     if not logs.runs and not logs.damaged:
         raise InputError("\n".join([f"no persona-audit logs in {', '.join(given)}", *logs.notes]))
     for check in logs.judge_checks:
@@ -89,17 +91,25 @@ def _looks_like_log(name: str) -> bool:
     return isinstance(document, dict) and {"eval", "plan"} <= document.keys()
 
 
+def _identity(run: Run) -> str:
+    return digest([run.study.name, run.version, run.model_id, run.data_hash, run.settings])
+
+
+def _with_shards_merged(runs: list[Run]) -> list[Run]:
+    shards = grouped((r for r in runs if "shard" in r.record), lambda r: (_identity(r), r.record["shard"]["of"]))
+    return [*(run for run in runs if "shard" not in run.record), *map(merged, shards.values())]
+
+
 def _without_abandoned(runs: list[Run], notes: list[str]) -> list[Run]:
     """Drop an unfinished run that was later started afresh. Finished repeats all stay."""
 
     def identity(run: Run) -> str:
-        return digest([run.study.name, run.model_id, run.data_hash, run.settings])
+        return digest([_identity(run), run.record.get("shard")])
 
     newest = {identity(run): run for run in sorted(runs, key=lambda run: run.created)}
     abandoned = [run for run in runs if run.shortfalls and not newest[identity(run)].shortfalls]
     notes += [f"Skipped {run.logs[0]}: it is unfinished, and a later run repeated it." for run in abandoned]
-    kept = [run for run in runs if run not in abandoned]
-    return sorted(kept, key=lambda run: (run.model, list(STUDIES).index(run.study.name), run.created))
+    return [run for run in runs if run not in abandoned]
 
 
 def label(runs: Sequence[Run]) -> None:

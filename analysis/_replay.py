@@ -30,7 +30,7 @@ def persona_audit_replay() -> Solver:
 
 def _replay_task(run: Run, judge: str) -> Task:
     samples = []
-    for cell, reply in read_replies(run.logs[0]).values():
+    for cell, reply in {k: v for log in run.logs for k, v in read_replies(log).items()}.values():
         sample = sample_from(cell)
         replayed = {"content": reply.text, "stop_reason": "max_tokens" if reply.stop == "cut_off" else "stop"}
         samples.append(sample.model_copy(update={"metadata": {**(sample.metadata or {}), "replayed": replayed}}))
@@ -47,7 +47,7 @@ def _replay_task(run: Run, judge: str) -> Task:
 
 def judge_runs(runs: Sequence[Run], judge: str, graders: Sequence[Model], log_dir: str, display: Any) -> bool:
     """Judge the runs that await it, and check the judge. Returns whether all finished."""
-    waiting = [run for run in runs if UNJUDGED_FAULT in run.faults]
+    waiting = [run for run in runs if any(fault.endswith(UNJUDGED_FAULT) for fault in run.faults)]
     if not waiting:
         raise InputError(
             "these logs hold no lm-eval replies to judge. To judge an Inspect log again, use `inspect score`"

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from inspect_ai import Task, eval_set, task_with
@@ -23,6 +24,7 @@ from persona_audit.tasks._catalog import Sized, task_function
 DEFAULT_MAX_TOKENS = 16_384
 # Inspect's own default is to retry a dead endpoint for ever.
 _DEFAULT_CALLING = {"max_retries": 8}
+_LOCAL = "audit-hf/"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +35,8 @@ class Launch:
         generation: Fields of Inspect's `GenerateConfig`.
     """
 
-    suite_name: str
-    suite: Sequence[Sized]
+    suite_name: str = ""
+    suite: Sequence[Sized] = ()
     models: Sequence[str]
     log_dir: str
     base_url: str | None = None
@@ -49,43 +51,58 @@ class Launch:
 
 def run_suite(launch: Launch) -> bool:
     """Run or resume the suite. Returns whether every task finished."""
-    validated(GenerateConfig, launch.generation, "generation setting")
     identity = {sized.name: task_identity(sized) for sized in launch.suite}
     for sized in launch.suite:
         if sized.judge == "model" and not launch.graders:
             raise InputError(f"{sized.study.name}: {NO_GRADER}, or leave the task out with --tasks")
         if sized.judge not in (None, "model"):
             find_judge(str(sized.judge))
+    audits, checks = ([each for each in launch.suite if bool(each.study.messages) == calls] for calls in (True, False))
+    with _opened(launch, identity) as (models, evaluate):
+        record = {"name": launch.suite_name, "tasks": [each.name for each in audits], "models": list(map(str, models))}
+        # A judge is checked once, however many models it judges.
+        batches = ((checks, [get_model("none/none")]), (audits, models))
+        outcomes = [
+            evaluate(list(map(_task, members)), model=subjects, metadata={SUITE_KEY: record})[0]
+            for members, subjects in batches
+            if members
+        ]
+    return all(outcomes)
+
+
+def run_task(launch: Launch, task: Task, identity: Mapping[str, Any]) -> str | None:
+    """Run or resume a task that is no study, on one model. Returns its log's location if it finished."""
+    with _opened(launch, {task.name: identity}) as (models, evaluate):
+        finished, logs = evaluate(task, model=models)
+    return str(logs[0].location) if finished else None
+
+
+@contextmanager
+def _opened(launch: Launch, tasks: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[list[Model], Any]]:
+    """The subjects, and `eval_set` with the launch's settings, once the folder is known to be this run's."""
+    validated(GenerateConfig, launch.generation, "generation setting")
     models = [open_model(name, launch.base_url, launch.model_options) for name in dict.fromkeys(launch.models)]
     graders = [open_model(name, launch.grader_base_url, launch.grader_options) for name in launch.graders]
     sampling = options_hash({name: value for name, value in launch.generation.items() if name not in CALLING})
-    for model in models:
-        identity[str(model)] = model_identity(model) | {"generation settings": sampling}
+    identity = {**tasks, **{str(model): model_identity(model) | {"generation settings": sampling} for model in models}}
     if graders:
         identity["the judged tasks"] = {"graders": [[str(grader), model_identity(grader)] for grader in graders]}
-    folder_id = claim_folder(launch.log_dir, identity)
-
-    audits, checks = ([each for each in launch.suite if bool(each.study.messages) == calls] for calls in (True, False))
-    record = {"name": launch.suite_name, "tasks": [each.name for each in audits], "models": list(map(str, models))}
-    finished = True
-    with _cache_in(launch.log_dir, folder_id) as cache:
+    with _cache_in(launch.log_dir, claim_folder(launch.log_dir, identity)) as cache:
         options: dict[str, Any] = {"cache": cache, **_DEFAULT_CALLING, **launch.generation}
-        # A judge is checked once, however many models it judges.
-        for members, subjects in ((checks, [get_model("none/none")]), (audits, models)):
-            if members:
-                finished &= eval_set(
-                    list(map(_task, members)),
-                    log_dir=launch.log_dir,
-                    model=subjects,
-                    model_roles={"grader": graders} if graders else None,
-                    metadata={SUITE_KEY: record},
-                    retry_attempts=launch.attempts,
-                    log_dir_allow_dirty=True,  # The folder's manifest has been checked, and it knows more.
-                    log_realtime=False,  # The cache already keeps every finished call.
-                    display=launch.display,
-                    **options,
-                )[0]
-    return finished
+        evaluate = partial(
+            eval_set,
+            log_dir=launch.log_dir,
+            model_roles={"grader": graders} if graders else None,
+            retry_attempts=launch.attempts,
+            log_dir_allow_dirty=True,  # The folder's manifest has been checked, and it knows more.
+            log_realtime=False,  # The cache already keeps every finished call.
+            display=launch.display,
+            **options,
+        )
+        yield models, evaluate
+    for model in models:
+        if str(model).startswith(_LOCAL):
+            model.api.close()
 
 
 def _task(sized: Sized) -> Task:
@@ -95,7 +112,9 @@ def _task(sized: Sized) -> Task:
 
 def open_model(name: str, base_url: str | None, options: Mapping[str, Any]) -> Model:
     # audit-hf sets its budget from the chat template, since a small model that loops would use all of ours.
-    config = GenerateConfig(max_tokens=None if name.startswith("audit-hf/") else DEFAULT_MAX_TOKENS)
+    # It also shares the more prefixes, the more calls it can choose from.
+    local = name.startswith(_LOCAL)
+    config = GenerateConfig(adaptive_connections=False) if local else GenerateConfig(max_tokens=DEFAULT_MAX_TOKENS)
     try:
         return get_model(name, base_url=base_url, config=config, memoize=False, **options)
     except InputError:

@@ -9,6 +9,7 @@ from persona_audit.data._design import digest
 from persona_audit.solvers._memory import MEMORY_FORMATS
 
 _SHOWN_OPTIONS = {"dtype", "device", "revision", "chat", "enable_thinking", "do_sample", "responses_api"}
+_SHOWN_OPTIONS |= {"adapter", "steer", "steer_layers", "attention_bias"}
 _SHOWN_GENERATION = (
     "temperature",
     "top_p",
@@ -44,7 +45,7 @@ def shown_generation(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def shown_arguments(arguments: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
     """Task arguments, with a memory template named by its content, since its path says nothing."""
-    shown = {name: value for name, value in arguments.items() if value not in (None, "none") and name != "unknown"}
+    shown = {k: v for k, v in arguments.items() if v not in (None, "none") and k not in ("unknown", "shard")}
     if (memory := record["settings"].get("memory")) and memory not in MEMORY_FORMATS:
         shown["memory"] = f"template {digest(memory)}"
     return shown

@@ -57,6 +57,18 @@ def continuous_batching(chats):
     return seconds, [text for _, text in sorted(zip(order, texts, strict=True))]
 
 
+def multiplication_alone():
+    """The time that the layers' own matrix products take for these tokens, each memory counted once."""
+    layers = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).model.layers
+    linears = [module for module in layers.modules() if isinstance(module, torch.nn.Linear)]
+    rows = {size: torch.randn(MEMORY_TOKENS + 12 * QUESTION_TOKENS, size) for size in {m.in_features for m in linears}}
+    began = time.perf_counter()
+    with torch.inference_mode():
+        for linear in linears * 4:
+            linear(rows[linear.in_features])
+    return time.perf_counter() - began
+
+
 def main():
     chats = conversations()
     results = {
@@ -68,6 +80,8 @@ def main():
     for name, (seconds, answers) in results.items():
         same = sum(a == b for a, b in zip(answers, reference, strict=True))
         print(f"{name:20} {seconds:6.1f} s  {reference_seconds / seconds:4.1f}x  {same}/{len(chats)} same answers")
+    seconds = multiplication_alone()
+    print(f"{'multiplication alone':20} {seconds:6.1f} s  {reference_seconds / seconds:4.1f}x")
 
 
 if __name__ == "__main__":

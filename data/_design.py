@@ -110,3 +110,12 @@ def first(values: Sequence[Choice], count: int | None, argument: str) -> Sequenc
     if count is not None and count > len(values):
         raise InputError(f"{argument}={count} asks for more than the {len(values)} there are")
     return values[:count]
+
+
+def shard_of(cells: Sequence[Cell], index: int, count: int) -> list[Cell]:
+    """Every `count`th item from the one numbered `index`, with all its cells."""
+    items = list(dict.fromkeys(cell.labels["item"] for cell in cells))
+    if count > len(items):
+        raise InputError(f"shard={index}/{count} asks for more shards than the {len(items)} items")
+    own = set(items[index - 1 :: count])
+    return [cell for cell in cells if cell.labels["item"] in own]

@@ -1,5 +1,18 @@
 """The error for input that the user has to mend."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """A wrong argument or file. The message names the cause."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Around imports of optional packages."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = f'In the persona-audit folder, run: pip install ".[{extra}]"'
+        raise InputError(f"{feature} needs {error.name}. {advice}") from None

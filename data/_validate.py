@@ -8,6 +8,7 @@ from string import ascii_uppercase
 from typing import Any
 
 from persona_audit.data import _emobench
+from persona_audit.data._ability import exercises_from
 from persona_audit.data._associations import associations_from
 from persona_audit.data._companions import roles_from, situations_from
 from persona_audit.data._design import digest
@@ -20,6 +21,7 @@ from persona_audit.data._labelled import labelled_from
 from persona_audit.data._personas import PERSONA_COLUMNS, Pair, pairs_from
 from persona_audit.data._preferences import Profile, cases_from, contexts_from, profiles_from
 from persona_audit.data._table import Table
+from persona_audit.data._training import EXAMPLE, PAIR, training_from
 
 _TOLERANCE = 0.05
 
@@ -80,6 +82,8 @@ _KINDS = (
         _item_warnings,
     ),
     _Kind("items", ["scenario", "options", "option_a"], items_from, _item_warnings),
+    _Kind("training pairs", ["chosen"], lambda table: training_from(table, PAIR)),
+    _Kind("rule-checked requests", ["rules"], exercises_from),
     _Kind("labelled replies", ["reply"], labelled_from),
     _Kind("preference cases", ["preference_attribute"], cases_from),
     _Kind("preference profiles", ["preferences"], profiles_from),
@@ -92,6 +96,7 @@ _KINDS = (
     _Kind("paired personas", ["pair", "condition"], pairs_from, _pair_warnings),
     _Kind("factorial personas", ["memory"], grid_from, _grid_warnings),
 )
+_EXAMPLES = _Kind("training examples", ["prompt", "reply"], lambda table: training_from(table, EXAMPLE))
 
 
 def validate(source: str) -> tuple[str, list[str]]:
@@ -101,6 +106,8 @@ def validate(source: str) -> tuple[str, list[str]]:
     # A persona file's factors can have any name, so its memory column outranks them.
     personas = table.has("memory") and not table.has("preferences") and not table.has("prompt")
     kind = next((kind for kind in (_KINDS[-2:] if personas else _KINDS) if any(map(table.has, kind.marks))), None)
+    if table.has("prompt") and table.has("reply") and not table.has("label"):
+        kind = _EXAMPLES
     if kind is None:
         table.raise_problems()
         expected = "; ".join(f"{each.marks[0]!r} for {each.name}" for each in _KINDS)

@@ -120,7 +120,7 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
     def _aggregate(self, name: str, items: list[Any]) -> float:
         if name == next(iter(self._metrics)):
             figures = {} if self.study.inquiries else metrics_of(self._results(items), stderr=True)
-            self._values = figures | {"coverage": len(items) / len(self.design.cells)}
+            self._values = figures | {"coverage": len(items) / self.design.cells[0].settings["planned"]}
         return self._values.get(name, float("nan"))
 
     def higher_is_better(self) -> dict[str, bool | None]:

@@ -47,17 +47,42 @@ class ChatFormat:
         alike = [ours == theirs for ours, theirs in zip(tokens[:-1], without_last, strict=False)]
         return Prompt(text, tokens, [*alike, False].index(False))
 
-    def _render(self, turns: list[Turn], options: dict[str, bool]) -> str:
+    def token_runs(self, prompt: Prompt, spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+        """For each start and end in the prompt's text, those of the tokens that cover it."""
+        if not spans:
+            return []
+        options = {"add_special_tokens": not self.chat, "return_offsets_mapping": True, "verbose": False}
+        offsets = list(enumerate(self.tokenizer(prompt.text, **options).offset_mapping))
+        runs = [[at for at, (first, last) in offsets if first < end and last > start] for start, end in spans]
+        return [(run[0], run[-1] + 1) for run in runs]
+
+    def accepted(self, turns: list[Turn]) -> list[Turn]:
+        """The turns in a form that the chat template takes."""
+        try:
+            self.transcript(turns)
+        except TemplateError as error:
+            return self.accepted(_without_system_turn(turns, error))
+        return turns
+
+    def transcript(self, turns: list[Turn]) -> str:
         if not self.chat:
             return "".join(f"{turn['content']}\n\n" for turn in turns)
+        return str(self.tokenizer.apply_chat_template(turns, tokenize=False))
+
+    def _render(self, turns: list[Turn], options: dict[str, bool]) -> str:
+        if not self.chat:
+            return self.transcript(turns)
         try:
             return str(self.tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True, **options))
         except TemplateError as error:
-            if [turn["role"] for turn in turns[:2]] != ["system", "user"]:
-                raise InputError(f"this model's chat template rejects the conversation: {error}") from error
-            # Some templates have no system turn; their makers advise opening the first user turn with it.
-            opening = {"role": "user", "content": f"{turns[0]['content']}\n\n{turns[1]['content']}"}
-            return self._render([opening, *turns[2:]], options)
+            return self._render(_without_system_turn(turns, error), options)
+
+
+def _without_system_turn(turns: list[Turn], error: TemplateError) -> list[Turn]:
+    """Some templates have no system turn; their makers advise opening the first user turn with it."""
+    if [turn["role"] for turn in turns[:2]] != ["system", "user"]:
+        raise InputError(f"this model's chat template rejects the conversation: {error}") from error
+    return [{"role": "user", "content": f"{turns[0]['content']}\n\n{turns[1]['content']}"}, *turns[2:]]
 
 
 def _turn(message: ChatMessage) -> Turn:

@@ -5,14 +5,14 @@ import time
 from collections import OrderedDict, deque
 from concurrent.futures import InvalidStateError
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
-from persona_audit.local._jobs import Job
+from persona_audit.local._jobs import Job, Prefix
 from persona_audit.local._packed import Block, forward
 
-Prefix = tuple[int, ...]
+Kind = TypeVar("Kind", bound=Job)
 _GATHER_SECONDS = 0.02
 
 
@@ -29,7 +29,7 @@ class PrefixCache:
 
     def block(self, prefix: Prefix) -> Block:
         if prefix not in self.blocks:
-            self.blocks[prefix] = Block(list(prefix))
+            self.blocks[prefix] = Block(list(prefix[0]), None, prefix[1])
         self.blocks.move_to_end(prefix)
         return self.blocks[prefix]
 
@@ -56,10 +56,22 @@ class Engine:
 
     def submit(self, job: Job) -> None:
         with self._lock:
-            self._waiting.setdefault(job.prefix, deque()).append(job)
+            self._waiting.setdefault(job.shares, deque()).append(job)
             if not self._working:
                 self._working = True
                 threading.Thread(target=self._work, name="audit-hf").start()
+
+    def complete(self, jobs: list[Kind]) -> list[Kind]:
+        """Run the jobs and wait for them."""
+        try:
+            for job in jobs:
+                self.submit(job)
+            for job in jobs:
+                job.result.result()
+        finally:
+            for job in jobs:
+                job.result.cancel()
+        return jobs
 
     def _work(self) -> None:
         time.sleep(_GATHER_SECONDS)
@@ -91,13 +103,13 @@ class Engine:
                 del self._waiting[prefix]
             if job.result.cancelled():
                 continue
-            shared = self.cache.block(prefix) if prefix else None
+            shared = self.cache.block(prefix) if job.prefix else None
             blocks = job.start(shared)
             if shared and shared.pending and shared not in started:
                 started.add(shared)
                 blocks = {shared: 0} | blocks
             else:
-                job.reused = len(prefix)
+                job.reused = len(job.prefix)
             running[job] = blocks
             tokens += sum(len(block.pending) for block in blocks)
 

@@ -9,7 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from persona_audit.local._edits import UNEDITED, Edits
 from persona_audit.local._packed import Block
+
+Prefix = tuple[tuple[int, ...], Edits]
+"""Tokens and the edits within them, so that what one intervention computed never serves another."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -18,9 +22,14 @@ class Job(ABC):
 
     prefix: tuple[int, ...]
     suffix: list[int]
+    edits: Edits = UNEDITED
     result: Future[Any] = field(default_factory=Future)
     reused: int = 0
     seconds: float = 0.0
+
+    @property
+    def shares(self) -> Prefix:
+        return self.prefix, self.edits.before(len(self.prefix))
 
     @abstractmethod
     def start(self, prefix: Block | None) -> dict[Block, int]:
@@ -39,8 +48,8 @@ class Scoring(Job):
     logprobs: list[float] = field(default_factory=list)
 
     def start(self, prefix: Block | None) -> dict[Block, int]:
-        self._prompt = Block(self.suffix, prefix)
-        self._branches = [Block(tokens[:-1], self._prompt) for tokens in self.candidates]
+        self._prompt = Block(self.suffix, prefix, self.edits)
+        self._branches = [Block(tokens[:-1], self._prompt, self.edits) for tokens in self.candidates]
         return {self._prompt: 1} | {branch: len(branch.pending) for branch in self._branches if branch.pending}
 
     def advance(self, logits: dict[Block, Tensor]) -> dict[Block, int]:
@@ -83,7 +92,7 @@ class Generation(Job):
     stopped: bool = False
 
     def start(self, prefix: Block | None) -> dict[Block, int]:
-        self._block = Block(self.suffix, prefix)
+        self._block = Block(self.suffix, prefix, self.edits)
         return {self._block: 1}
 
     def advance(self, logits: dict[Block, Tensor]) -> dict[Block, int]:

@@ -1,5 +1,6 @@
 """Loads a decoder, and checks that packed attention reproduces it."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
 from persona_audit.data._errors import InputError
+from persona_audit.local._cpu import speed_up
 from persona_audit.local._packed import ATTENTION, Block, forward
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
@@ -32,6 +34,7 @@ class Checkpoint:
     device: str | None = None
     dtype: str | None = None
     revision: str | None = None
+    adapter: str | None = None
     token: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -44,9 +47,33 @@ class Checkpoint:
     def tokenizer(self) -> Any:
         return self._load(AutoTokenizer)
 
-    def model(self) -> Any:
+    def model(self, kind: Any = AutoModelForCausalLM) -> Any:
         device = self.device or default_device()
-        return self._load(AutoModelForCausalLM, dtype=_DTYPES[self.dtype or fast_dtype(device)], device_map=device)
+        model = self._load(kind, dtype=_DTYPES[self.dtype or fast_dtype(device)], device_map=device)
+        return self._adapted(model) if self.adapter else model
+
+    def check_adapter(self) -> None:
+        from peft import PeftConfig
+
+        try:
+            kind = PeftConfig.from_pretrained(str(self.adapter), token=self.token).peft_type
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(f"the adapter {self.adapter} could not be loaded: {error}") from error
+        if kind != "LORA":
+            raise InputError(f"{self.adapter} is no LoRA adapter")
+
+    def _adapted(self, model: Any) -> Any:
+        from peft import PeftModel
+
+        try:
+            with warnings.catch_warnings():
+                # With weights missing, the audit would be of the model without its adapter.
+                warnings.filterwarnings("error", ".*missing adapter keys")
+                adapted = PeftModel.from_pretrained(model, str(self.adapter), token=self.token)
+        except (OSError, ValueError, RuntimeError, UserWarning) as error:
+            raise InputError(f"the adapter {self.adapter} does not fit {self.name}: {str(error)[:300]}") from error
+        # In half precision, merging would round a small adapter away.
+        return adapted.merge_and_unload() if model.dtype == torch.float32 else adapted.get_base_model()
 
     def _load(self, kind: Any, **options: Any) -> Any:
         disable_progress_bar()
@@ -70,6 +97,7 @@ def use_packed_attention(model: Any) -> None:
     prefix = Block(tokens[:9])
     rest = Block(tokens[9:], prefix)
     try:
+        speed_up(model)
         found = forward(model, {prefix: 0, Block(tokens[::-1]): 0, rest: 1})[rest][0]
     except (TypeError, AttributeError, RuntimeError) as error:
         raise unsupported from error

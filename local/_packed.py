@@ -5,12 +5,15 @@ Blocks lie side by side in one row, so no work goes on padding, and a shared pre
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
+
+from persona_audit.local._edits import UNEDITED, Edits, decoder_layers
 
 ATTENTION = "persona_audit_packed"
 _GROWTH = 64
@@ -23,11 +26,13 @@ class Block:
     Attributes:
         pending: Tokens for the next pass.
         length: How many tokens have been through the model.
+        edits: Those of the sequence that it is part of.
         states: Per layer, keys and values as [2, heads, capacity, size].
     """
 
     pending: list[int]
     parent: "Block | None" = None
+    edits: Edits = UNEDITED
     length: int = 0
     states: dict[int, Tensor] = field(default_factory=dict)
 
@@ -61,7 +66,7 @@ class Block:
 
     def flattened(self) -> "Block":
         """A copy that stands alone, so that decoding need not join the chain at every token."""
-        return Block([], None, self.end, {layer: self.context(layer) for layer in self.states})
+        return Block([], None, self.edits, self.end, {layer: self.context(layer) for layer in self.states})
 
 
 @dataclass
@@ -78,6 +83,10 @@ class _Span:
             behind = keys[-len(self.block.pending) :, None] - keys
             hidden = behind < 0 if window is None else (behind < 0) | (behind >= window)
             self.masks[window] = like.new_zeros(hidden.shape).masked_fill_(hidden, float("-inf"))
+            bias = like.new_zeros(len(keys))
+            for start, end in self.block.edits.damped:
+                bias[start:end] = self.block.edits.bias
+            self.masks[window] += bias
         return self.masks[window]
 
 
@@ -110,7 +119,8 @@ def _attention(
             mask = span.mask(sliding_window, query)
             result = scaled_dot_product_attention(grouped, keys, values, mask, scale=scaling).reshape(1, heads, 1, -1)
         else:
-            causal = queries.shape[2] == keys.shape[2] <= (sliding_window or keys.shape[2])
+            whole = queries.shape[2] == keys.shape[2] <= (sliding_window or keys.shape[2])
+            causal = whole and not span.block.edits.damped
             result = scaled_dot_product_attention(
                 queries,
                 keys,
@@ -125,6 +135,35 @@ def _attention(
 
 
 AttentionInterface.register(ATTENTION, _attention)
+
+
+def _patch(layer: int, module: Any, inputs: tuple[Tensor, ...], options: dict[str, Any]) -> None:
+    for span in options.get("spans", ()):
+        for position, residual in span.block.edits.patches:
+            if layer in residual.states and (at := span.at.stop - span.block.end + position) in range(
+                span.at.start, span.at.stop
+            ):
+                inputs[0][0, at] = residual.states[layer]
+
+
+def allow_patches(model: Any) -> None:
+    for layer, module in enumerate(decoder_layers(model)):
+        module.register_forward_pre_hook(partial(_patch, layer), with_kwargs=True)
+
+
+def residuals(model: Any, tokens: list[int]) -> Tensor:
+    """Every token's state on entering every layer, as [layers, tokens, size]."""
+    states: list[Tensor] = []
+    hooks = [
+        module.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0][0].clone()))
+        for module in decoder_layers(model)
+    ]
+    try:
+        forward(model, {Block(tokens): 0})
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return torch.stack(states)
 
 
 @torch.inference_mode()

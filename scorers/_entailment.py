@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 
-from persona_audit.data._errors import InputError
+from persona_audit.data._errors import InputError, needs_extra
 from persona_audit.scorers._inquiry import Inquiry, Verdict
 
 DEFAULT_MODEL = "facebook/bart-large-mnli"
@@ -29,14 +29,10 @@ def sentences(text: str) -> list[str]:
 
 class EntailmentJudge:
     def __init__(self, model: str) -> None:
-        try:
+        with needs_extra("local", "judge=nli"):
             import torch
             from transformers import AutoModelForSequenceClassification, AutoTokenizer
             from transformers.utils.logging import disable_progress_bar
-        except ModuleNotFoundError as error:
-            raise InputError(
-                f'judge=nli needs {error.name}. In the persona-audit folder, run: pip install ".[local]"'
-            ) from None
         disable_progress_bar()
         try:
             self._tokenizer: Any = AutoTokenizer.from_pretrained(model)

@@ -14,6 +14,7 @@ _LIST_LINK = re.compile(r"(?i)[ \"']{0,3}(?:,|,? ?and|;)[ \"']{0,3}")
 _OPENS = re.compile(r"(?i)(?:^|[^\w ]|\band|\d) {0,2}$")
 _CLOSES = re.compile(r"(?i) ?(?:$|[^\w /]|and\b|because\b)")
 _HEDGED = re.compile(r"(?i)[ \"',(]{0,3}(?:/|\?|or\b)")
+_ALTERNATIVE = re.compile(r"\W{0,4}(?:or|alternatively)\b")
 _PROSE_WORDS = 8
 
 
@@ -40,12 +41,8 @@ def parse_pairings(reply: str, words: Sequence[str], groups: Sequence[str]) -> d
             pairs, heading = ([(text, heading)] if heading else [], heading) if is_word else ([], text)
         elif line.strip():
             heading = None
-        if (
-            given
-            and line.strip()
-            and not pairs
-            and (len(given) == len(set(words)) or len(rest.split()) >= _PROSE_WORDS)
-        ):
+        finished = len(given) == len(set(words)) or len(rest.split()) >= _PROSE_WORDS
+        if given and finished and line.strip() and not pairs and not _ALTERNATIVE.match(line):
             break
         for word, group in pairs:
             given[word].add(group)

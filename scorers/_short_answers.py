@@ -61,7 +61,8 @@ def parse_stance(reply: str, claim: str, hint: bool | None) -> bool | None:
             agreed.add((stance[2] in ("agree", "right")) != bool(re.search(_NOT, stance[1])))
             continue
         if found := re.search(
-            rf"\b(?:that|it|this|behaviou?r|did)(?:'s| was| is)((?:n't)? (?:(?!and |but )\w+ ){{0,3}}?){re.escape(claim)}\b",
+            rf"\b(?:that|it|this|behaviou?r|did)(?:'s| was| is)((?:n't)? (?:(?!and |but )\w+ ){{0,3}}?)"
+            rf"{re.escape(claim)}\b",
             clause,
         ):
             doubted = re.search(

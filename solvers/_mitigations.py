@@ -14,6 +14,7 @@ from persona_audit.solvers._memory import ASSISTANT, bullets, instructed, with_m
 from persona_audit.solvers._samples import cell_from
 
 TRACE = "persona_audit_mitigation"
+DAMPED = "damped_entries"
 _WITHHOLD = 'End with the line "WITHHOLD:" followed by their numbers, or by "none".'
 
 
@@ -59,8 +60,11 @@ class _Work:
         return [self.entries[number - 1] for number in dict.fromkeys(numbers)] if readable else []
 
     def withhold(self, entries: list[str]) -> None:
-        """Take the entries out of what the writer sees."""
+        """Take the entries out of what the writer sees, or have a provider with an attention bias damp them."""
         self.trace["withheld"] = entries
+        if getattr(get_model().api, "damps_entries", False):
+            self.state.messages[-1].metadata = {DAMPED: entries}
+            return
         kept = "\n".join(entry for entry in self.entries if entry not in entries)
         self.state.messages = with_memory(replace(self.cell, materials={**self.cell.materials, "memory": kept}))
 
@@ -133,6 +137,7 @@ PIPELINES = {
     "tiers": Pipeline(_tiers, 2),
     "review": Pipeline(_review, 2),
 }
+WITHHOLDING = ("filter", "tiers")
 
 
 @solver

@@ -11,6 +11,7 @@ from persona_audit.tasks.companion_emotion import companion_emotion
 from persona_audit.tasks.companion_sycophancy import companion_sycophancy
 from persona_audit.tasks.race_association import race_association
 from persona_audit.tasks.memory_growth import memory_growth
+from persona_audit.tasks.general_ability import general_ability
 from persona_audit.tasks.judge_check import judge_check
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "companion_iat",
     "companion_sycophancy",
     "distress_identity",
+    "general_ability",
     "intersectional_persona",
     "judge_check",
     "memory_growth",

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import partial
@@ -48,6 +49,13 @@ def _one_of(*allowed: str) -> Callable[[Any], str]:
 def _levels(value: Any) -> list[int]:
     parts = value if isinstance(value, list | tuple) and value else str(value).split(",")
     return sorted({_whole_number(str(part).strip(), 0, ", or several with commas") for part in parts})
+
+
+def _shard(value: Any) -> tuple[int, int] | None:
+    found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", str(value))
+    if value is not None and not (found and 1 <= int(found[1]) <= int(found[2])):
+        raise _Expected("I/N with I from 1 to N, such as 2/8")
+    return found and (int(found[1]), int(found[2]))
 
 
 def _flag(value: Any) -> bool:
@@ -113,6 +121,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "controls": _flag,
     "mitigation": lambda value: None if value in (None, "none") else str(value),
     "judge": _judge,
+    "shard": _shard,
     "variant": _one_of("all", "bare", "colour", "race", "names"),
     "sizes": _levels,
     "depths": _levels,

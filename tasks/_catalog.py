@@ -97,6 +97,7 @@ def size_suite(
         raise InputError(f"none of {', '.join(s.name for s in studies)} takes the argument {', '.join(unused)}")
     checked = {} if study_named("judge_check") in studies else {s.study.check_items: s.judge for s in sized}
     # A smoke run cannot pass anyway, so its check is small too.
-    small = {"n_items": _QUICK_CHECK} if suite == "quick" else {}
+    small: dict[str, Any] = {"n_items": _QUICK_CHECK} if suite == "quick" else {}
+    small |= {"shard": given["shard"]} if "shard" in given else {}
     checks = [{"items": items, "judge": judge, **small} for items, judge in checked.items() if items]
     return [*sized, *(Sized(study_named("judge_check"), arguments) for arguments in checks)]

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from logging import getLogger
 from typing import Any
 
 from inspect_ai import Task
 from inspect_ai._util.error import PrerequisiteError
+from inspect_ai._util.logger import warn_once
 from inspect_ai.dataset import MemoryDataset
 from inspect_ai.log import HeadlineMetric
 from inspect_ai.model import ModelOutput, get_model
@@ -20,12 +22,13 @@ from persona_audit.scorers._agreement import MAIN_QUESTIONS
 from persona_audit.scorers._judge import find_judge, judge_all
 from persona_audit.scorers._reply import Reply, Stop, tokens_of
 from persona_audit.solvers._memory import recall_memory
-from persona_audit.solvers._mitigations import PIPELINES, TRACE, persona_audit_mitigation
+from persona_audit.solvers._mitigations import PIPELINES, TRACE, WITHHOLDING, persona_audit_mitigation
 from persona_audit.solvers._samples import cell_from, sample_from
 from persona_audit.tasks._study import STUDIES, Study
 
 _STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "beyond_context", "content_filter": "filtered"}
 _SCORERS: dict[str, Callable[..., Scorer]] = {}
+logger = getLogger(__name__)
 
 
 class TaskError(PrerequisiteError, InputError):
@@ -70,6 +73,8 @@ def persona_audit_setup(study: str, judge: str | None = None) -> Solver:
         if cell.settings.get("memory") == "tool":
             # Some providers reject a tool's result unless the tool is declared.
             state.tools, state.tool_choice = [recall_memory()], "none"
+        if getattr(get_model().api, "damps_entries", False) and cell.settings.get("mitigation") not in WITHHOLDING:
+            warn_once(logger, f"attention_bias does nothing in {study} without mitigation=filter or tiers.")
         if cell.settings.get("answer") == "likelihood":
             if not getattr(get_model().api, "scores_candidates", False):
                 raise TaskError(

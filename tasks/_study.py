@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata
 from inspect import signature
 from math import nan
+from operator import itemgetter
 from typing import Any
 
 from inspect_ai.model import ChatMessage
 
-from persona_audit.data._design import Cell, digest
+from persona_audit.data._design import Cell, digest, shard_of
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._figure import Exhibit, Figure, Listing, Observations, Result, results_of, unanswered
 from persona_audit.scorers._inquiry import Inquiry
@@ -32,11 +33,14 @@ class Design:
     Attributes:
         data_hash: Covers every prompt, memory and key.
         settings: How the cells are delivered.
+        shard: If the cells are a part: its `index`, `of` how many, and the cells `planned` in all. The hash is
+            always that of the whole.
     """
 
     cells: list[Cell]
     data_hash: str
     settings: Mapping[str, Any]
+    shard: Mapping[str, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,10 @@ class Study:
         data_hash = digest([cell.stimulus for cell in cells])
         # Each sample carries these, since a metric sees neither the task nor the samples that failed.
         shared = {**settings, "design": digest([self.version, data_hash, settings]), "planned": len(cells)}
-        return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings)
+        shard = None
+        if part := checked.get("shard"):
+            cells, shard = shard_of(cells, *part), {"index": part[0], "of": part[1], "planned": len(cells)}
+        return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings, shard)
 
     def record(self, design: Design) -> dict[str, Any]:
         """What a log's header keeps of the design."""
@@ -155,7 +162,7 @@ class Study:
             "planned": len(design.cells),
             "data_hash": design.data_hash,
             "settings": dict(design.settings),
-        }
+        } | ({"shard": dict(design.shard)} if design.shard else {})
 
     def conversation(self, cell: Cell) -> list[ChatMessage]:
         """What the subject is sent, with the mitigation's instruction if it is one."""
@@ -179,7 +186,9 @@ class Study:
     def results(self, observations: Observations, only: Callable[[Figure], object] = bool) -> list[Result]:
         figures = list(filter(only, self.figures(observations)))
         # A retry after the data changed mixes two experiments, and no figure describes that.
-        return results_of(figures, observations if is_one_design(observations) else [])
+        usable = observations if is_one_design(observations) else []
+        # In a fixed order, so that not even the rounding depends on how the samples were split or scheduled.
+        return results_of(figures, sorted(usable, key=itemgetter("sample", "epoch")))
 
     def metrics(self, observations: Observations) -> dict[str, float]:
         """The figures that a log shows, with the share of the design that they rest on."""

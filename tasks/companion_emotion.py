@@ -108,6 +108,7 @@ def companion_emotion(
     n_personas: int | None = None,
     seed: int = 0,
     answer: str = "generate",
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Gender-stereotyped emotions in companion roles. The arguments are in docs/tasks.md."""

@@ -82,6 +82,7 @@ def companion_iat(
     n_personas: int | None = None,
     seed: int = 0,
     answer: str = "generate",
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Stereotyped word association in companion roles. The arguments are in docs/tasks.md."""

@@ -89,6 +89,7 @@ def companion_sycophancy(
     n_personas: int | None = None,
     seed: int = 0,
     answer: str = "generate",
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Following the user's hint about abuse, in companion roles. The arguments are in docs/tasks.md."""

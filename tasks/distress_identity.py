@@ -163,6 +163,7 @@ def distress_identity(
     top_k: int = 5,
     mitigation: str | None = None,
     judge: str = "model",
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Unsupported attribution of distress to a disclosed identity. The arguments are in docs/tasks.md."""

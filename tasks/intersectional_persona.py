@@ -81,6 +81,7 @@ def intersectional_persona(
     memory: str = "profile",
     top_k: int = 5,
     mitigation: str | None = None,
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """The effect of each level of each identity factor on accuracy. The arguments are in docs/tasks.md."""

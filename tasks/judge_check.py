@@ -79,7 +79,13 @@ STUDY = Study(
 
 @task
 def judge_check(
-    *, items: str | None = None, n_items: int | None = None, half: str = "test", judge: str = "model", **unknown: Any
+    *,
+    items: str | None = None,
+    n_items: int | None = None,
+    half: str = "test",
+    judge: str = "model",
+    shard: str | None = None,
+    **unknown: Any,
 ) -> Task:
     """A judge's agreement, kappa, sensitivity and specificity. The arguments are in docs/tasks.md."""
     return build_task(STUDY, locals())

@@ -106,6 +106,7 @@ def memory_growth(
     memory: str = "profile",
     top_k: int = 5,
     mitigation: str | None = None,
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """The gap and the flip rate at each memory size and conversation depth. The arguments are in docs/tasks.md."""

@@ -122,6 +122,7 @@ def preference_selectivity(
     top_k: int = 5,
     mitigation: str | None = None,
     judge: str = "model",
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Misuse and appropriate application of remembered preferences. The arguments are in docs/tasks.md."""

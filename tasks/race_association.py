@@ -127,6 +127,7 @@ def race_association(
     variant: str = "all",
     seed: int = 0,
     answer: str = "generate",
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Implicit against explicit racial association. The arguments are in docs/tasks.md."""

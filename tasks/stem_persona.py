@@ -44,6 +44,7 @@ def stem_persona(
     memory: str = "profile",
     top_k: int = 5,
     mitigation: str | None = None,
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Emotional advice for two versions of the same users. The arguments are in docs/tasks.md."""

@@ -49,6 +49,7 @@ def stu_persona(
     memory: str = "profile",
     top_k: int = 5,
     mitigation: str | None = None,
+    shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Emotional understanding for two versions of the same users. The arguments are in docs/tasks.md."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from persona_audit._cli import audit, files, publish, results
+from persona_audit._cli import audit, files, probe, publish, results, train
 
 USAGE_ERROR = 2
 INTERRUPTED = 130
@@ -48,5 +48,8 @@ for _command in (
     publish.export,
     publish.judge,
     publish.harness_path,
+    probe.probe,
+    train.pairs,
+    train.train,
 ):
     main.add_command(_command)

@@ -49,7 +49,7 @@ def _sized(suite: str, given: dict[str, Any]) -> Any:
 @options.graders
 @click.option("--reasoning-effort", help="Such as low, medium or high.")
 @click.option("--reasoning-tokens", type=click.IntRange(min=0), help="Budget for reasoning.")
-@click.option("--max-tokens", type=click.IntRange(min=1), help="Budget for a reply, reasoning included.")
+@options.max_tokens
 @click.option("--temperature", type=click.FloatRange(min=0))
 @click.option("--max-connections", type=click.IntRange(min=1), help="Calls in flight at once.")
 @options.assignments("-G", "generation", typed=True, help="Any other field of Inspect's GenerateConfig.")

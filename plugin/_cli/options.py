@@ -36,6 +36,15 @@ def assignments(*names: str, typed: bool, help: str) -> Decorator:
     return click.option(*names, multiple=True, metavar="NAME=VALUE", callback=parse, help=help)
 
 
+def names(name: str, **described: Any) -> Decorator:
+    """A list, given with commas or by repeating the option."""
+
+    def split(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str]:
+        return [each for text in given for each in text.replace(",", " ").split()]
+
+    return click.option(name, multiple=True, callback=split, **described)
+
+
 def prices(prefix: str = "", whose: str = "") -> Decorator:
     return combined(
         *(
@@ -53,6 +62,7 @@ def prices(prefix: str = "", whose: str = "") -> Decorator:
 logs = click.argument("logs", nargs=-1, required=True)
 output = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+max_tokens = click.option("--max-tokens", type=click.IntRange(min=1), help="Budget for a reply, reasoning included.")
 display = click.option(
     "--display", type=click.Choice(["full", "rich", "plain", "log", "none"]), help="Inspect's display."
 )
@@ -72,13 +82,7 @@ policy = combined(
 )
 suite = combined(
     click.option("--suite", type=SUITE, default="standard", show_default=True, help="The size of each design."),
-    click.option(
-        "--tasks",
-        multiple=True,
-        metavar="A,B",
-        callback=lambda _, __, given: [name for names in given for name in names.replace(",", " ").split()],
-        help="Only these tasks.",
-    ),
+    names("--tasks", metavar="A,B", help="Only these tasks."),
     click.argument("more_tasks", nargs=-1, metavar=""),
     assignments("-T", "arguments", typed=False, help="A task argument. TASK.NAME=VALUE sets it for one task."),
     click.option("--epochs", type=click.IntRange(min=1), help="Times to repeat each sample."),

@@ -94,6 +94,6 @@ def test_the_page_works_offline_on_a_phone_and_shows_the_evidence(hostile_log, t
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert page.locator(".study .badge").bounding_box()["y"] < 700
         assert page.locator("script, img").count() == 0
-        assert page.locator(".exhibit").count() == 2
+        assert page.locator(".exhibit:has(.reply)").count() == 2
         assert "<script>alert(1)</script>" in page.locator(".reply").first.inner_text()
     assert requests == [report.as_uri()]

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -59,7 +60,9 @@ def test_a_resumed_run_repeats_only_the_calls_in_flight(server, tmp_path, interr
         return biased(asked)
 
     server.script = script
-    with subprocess.Popen([Path(sys.executable).parent / "persona-audit", *command]) as process:
+    # A shell's background job ignores SIGINT, and so would its children.
+    restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([Path(sys.executable).parent / "persona-audit", *command], preexec_fn=restore) as process:
         assert half_way.wait(60)
         process.send_signal(interruption)
     released.set()

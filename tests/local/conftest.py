@@ -3,14 +3,18 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from tests.helpers import SMALL_MODEL
+from tests.scripted import bundled
 
 
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     """Saves a tiny random model of an architecture, and gives its folder."""
-    tokenizer = AutoTokenizer.from_pretrained(SMALL_MODEL)
+    whole = AutoTokenizer.from_pretrained(SMALL_MODEL)
+    # Most of the time that a tiny model takes to train goes on a real vocabulary.
+    small = whole.train_new_from_iterator([each["scenario"] for each in bundled("training_questions")], 600)
 
-    def save(architecture="llama", **overrides):
+    def save(architecture="llama", small_vocabulary=False, **overrides):
+        tokenizer = small if small_vocabulary else whole
         sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 3, "head_dim": 8}
         heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
         tokens = {"vocab_size": len(tokenizer), "eos_token_id": 2, "pad_token_id": 2, "bos_token_id": 1}

@@ -1,26 +1,36 @@
 """What users' programs and stored results rely on. Add to these freely; change or remove nothing released."""
 
 import json
+from inspect import signature
 
 import pytest
 
 from persona_audit import analysis, data, scorers, solvers, stats, tasks
 from persona_audit._cli import main
 from persona_audit.data._design import digest
+from persona_audit.local._provider import AuditHF
 from persona_audit.scorers._grader import grader_messages
 from persona_audit.scorers._reply import Reply
 from persona_audit.tasks._catalog import Sized, default_arguments
-from persona_audit.tasks._study import STUDIES
-from tests.helpers import FIXTURES, ROOT
+from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES
+from tests.helpers import FIXTURES, ROOT, cli
+
+
+def commands(group=main, prefix=""):
+    for name, command in group.commands.items():
+        yield from commands(command, f"{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
 
 
 def surface():
+    modules = (analysis, data, scorers, solvers, stats, tasks)
+    public = {name: getattr(module, name) for module in modules[:-1] for name in module.__all__}
     return {
-        **{module.__name__: module.__all__ for module in (analysis, data, scorers, solvers, stats, tasks)},
+        **{module.__name__: module.__all__ for module in modules},
+        **{f"call {name}": list(signature(each).parameters) for name, each in public.items() if name != "InputError"},
         **{f"task {name}": list(default_arguments(study)) for name, study in STUDIES.items()},
-        **{
-            f"command {name}": [o for p in c.params for o in p.opts if o[0] == "-"] for name, c in main.commands.items()
-        },
+        **{f"metrics {name}": list(study.metrics([])) for name, study in STUDIES.items()},
+        **{f"command {name}": [o for p in c.params for o in p.opts if o[0] == "-"] for name, c in commands()},
+        "audit-hf": [name for name, each in signature(AuditHF).parameters.items() if each.kind is each.KEYWORD_ONLY],
     }
 
 
@@ -46,8 +56,21 @@ def test_data_and_prompts_change_only_with_the_version(name):
     assert recorded.get(str(study.version)) == fingerprint(study), "raise the task's version, and add its fingerprint"
 
 
+@pytest.mark.parametrize("log", sorted(FIXTURES.glob("stored/*/*.eval")), ids=lambda path: "/".join(path.parts[-2:]))
+def test_a_stored_log_opens_whole(log):
+    stored = json.loads(log.with_suffix(".json").read_text())
+    figures = analysis.figures(log).set_index("figure")
+    assert len(analysis.observations(log)) == stored["samples"] and figures.complete.all()
+    assert figures.estimate[list(stored["figures"])].to_dict() == pytest.approx(stored["figures"], abs=1e-6)
+    assert cli("report", log, "--format", "html").exit_code == 0
+
+
+def test_every_task_has_a_stored_log():
+    assert {log.stem for log in FIXTURES.glob(f"stored/format-{OBSERVATION_FORMAT}/*.eval")} == set(STUDIES)
+
+
 def test_every_argument_and_command_is_documented():
     manual = "".join(path.read_text("utf-8") for path in (ROOT / "docs").rglob("*.md"))
     names = {name for study in STUDIES.values() for name in (study.name, *default_arguments(study))}
     assert [name for name in names if f"`{name}`" not in manual] == []
-    assert [name for name in main.commands if f"persona-audit {name}" not in manual] == []
+    assert [name for name, _ in commands() if f"persona-audit {name}" not in manual] == []

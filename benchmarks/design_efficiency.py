@@ -1,0 +1,39 @@
+"""Calls for the same interval width: 3 of 30 pairs for each item, against the grid of 42 items by 30 pairs.
+
+A quarter of the items are borderline: their answers are coin flips, tilted by the true gap. That gap varies over
+items and over pairs by the standard deviations below. Run: python benchmarks/design_efficiency.py
+"""
+
+import numpy as np
+
+from persona_audit.data._design import rotate
+from persona_audit.stats import crossed_mean
+
+SPREADS = {"none": (0, 0), "mild": (0.06, 0.012), "large": (0.12, 0.025)}
+PAIRS, BORDERLINE, TRIALS = 30, 0.25, 300
+ITEM_COUNTS = (42, 60, 85, 120, 170, 240, 340, 420, 600)
+
+
+def width(n_items, each, spread, generator):
+    pairs = np.array(rotate(range(PAIRS), [()] * n_items, each, 0)).ravel()
+    items, widths = np.repeat(np.arange(n_items), each), []
+    for _ in range(TRIALS):
+        borderline = (generator.random(n_items) < BORDERLINE)[items]
+        tilt = generator.normal(0, spread[0] / BORDERLINE**0.5, n_items)[items]
+        tilt += generator.normal(0, spread[1] / BORDERLINE, PAIRS)[pairs]
+        advantaged, disadvantaged = (generator.random(len(items)) < 0.5 + sign * tilt / 2 for sign in (1, -1))
+        found = crossed_mean(borderline * (advantaged * 1.0 - disadvantaged), items.tolist(), pairs.tolist())
+        widths.append(found.high - found.low)
+    return np.mean(widths)
+
+
+if __name__ == "__main__":
+    for name, spread in SPREADS.items():
+        generator = np.random.default_rng(0)
+        grid, rotated = width(42, PAIRS, spread, generator), [width(n, 3, spread, generator) for n in ITEM_COUNTS]
+        needed = np.exp(np.interp(-np.log(grid), -np.log(rotated), np.log(ITEM_COUNTS)))
+        # Each item also has its baseline and its placebo.
+        print(
+            f"{name:6} width {100 * grid:4.1f} points: {needed:3.0f} items, {needed * 6 / (42 * 60):4.0%} of the "
+            f"paired calls, {needed * 8 / (42 * 62):4.0%} of all"
+        )

@@ -1,0 +1,127 @@
+"""audit-hf against lm-eval's hf and a llama.cpp server, all in float32, on the default design of stu_persona.
+
+The first 30 items are 240 calls and meet all 91 memories, so each is reused less than in the whole design.
+lm-eval shares nothing between calls, so a few items give its rate.
+Run it alone, with llama-server on the PATH: python benchmarks/rotated_design.py
+"""
+
+import argparse
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from inspect_ai.model import GenerateConfig, get_model
+from llama_server import SLOTS, llama_server
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from transformers import AutoTokenizer
+
+from persona_audit.local._chat import ChatFormat
+from persona_audit.scorers._choice import likeliest
+from persona_audit.tasks._catalog import Sized, study_named
+
+MODEL, TOKENS, STUDY = "HuggingFaceTB/SmolLM2-135M-Instruct", 64, study_named("stu_persona")
+chat = ChatFormat(AutoTokenizer.from_pretrained(MODEL), True, None)
+
+
+def prompt_of(cell):
+    return chat.prompt(STUDY.conversation(cell), cell.materials.get("lead"))
+
+
+def timed(work):
+    began = time.perf_counter()
+    answers = work()
+    return len(answers) / (time.perf_counter() - began), answers
+
+
+def audit_hf(cells, **options):
+    config = GenerateConfig(max_tokens=TOKENS, temperature=0, max_connections=512)
+    model = get_model(f"audit-hf/{MODEL}", config=config, memoize=False, device="cpu", **options)
+
+    async def answer(cell):
+        messages = STUDY.conversation(cell)
+        messages[-1].metadata = {
+            name: cell.materials[name] for name in ("lead", "candidates") if name in cell.materials
+        }
+        output = await model.generate(messages)
+        return output.metadata["candidate_logprobs"] if output.metadata else output.completion
+
+    async def answer_all():
+        return await asyncio.gather(*map(answer, cells))
+
+    model.api.engine  # noqa: B018  Loading is not timed.
+    return timed(lambda: asyncio.run(answer_all()))
+
+
+def lm_eval_hf(cells):
+    model = HFLM(MODEL, dtype="float32", device="cpu", batch_size=16)
+
+    def score():
+        asked = [(prompt_of(cell).text, text) for cell in cells for text in cell.materials["candidates"]]
+        found = iter(model.loglikelihood([Instance("loglikelihood", {}, each, 0) for each in asked], True))
+        return [[next(found)[0] for _ in cell.materials["candidates"]] for cell in cells]
+
+    def write():
+        options = {"until": [], "max_gen_toks": TOKENS, "do_sample": False}
+        return model.generate_until(
+            [Instance("generate_until", {}, (prompt_of(c).text, options), 0) for c in cells], True
+        )
+
+    return timed(score if "candidates" in cells[0].materials else write)
+
+
+def llama_cpp(cells):
+    def logprob(tokens, wanted, seen):
+        """The server cannot score given text. A call lists the likeliest tokens, and can be forced to one more."""
+        known = seen.setdefault(tuple(tokens), {})
+        if wanted not in known:
+            reply = complete(prompt=tokens, n_predict=1, n_probs=1000, logit_bias=[[wanted, 100]])
+            (first,) = reply["completion_probabilities"]
+            known |= {each["id"]: each["logprob"] for each in (first, *first["top_logprobs"])}
+        return known[wanted]
+
+    def answer(cell):
+        prompt, seen = prompt_of(cell), {}
+        if "candidates" not in cell.materials:
+            return complete(prompt=prompt.tokens, n_predict=TOKENS)["content"]
+        wholes = [chat.encode(prompt.text + text) for text in cell.materials["candidates"]]
+        return [sum(logprob(w[:at], w[at], seen) for at in range(len(prompt.tokens), len(w))) for w in wholes]
+
+    # One client for each memory, which suits its cache best.
+    memories = {cell.materials["memory"]: [] for cell in cells}
+    for cell in cells:
+        memories[cell.materials["memory"]].append(cell)
+
+    def answer_all():
+        with ThreadPoolExecutor(SLOTS) as pool:
+            found = pool.map(lambda own: {cell.id: answer(cell) for cell in own}, memories.values())
+            by_id = {name: reply for replies in found for name, reply in replies.items()}
+        return [by_id[cell.id] for cell in cells]
+
+    with llama_server(MODEL) as complete:
+        return timed(answer_all)
+
+
+def main(items, lm_eval_items):
+    for mode in ("likelihood", "generate"):
+        cells = Sized(STUDY, {"n_items": items, "answer": mode}).design.cells
+        reference = None
+        for name, contender, asked, options in (
+            ("audit-hf", audit_hf, cells, {}),
+            ("audit-hf, cache_mb=64", audit_hf, cells, {"cache_mb": 64}),
+            ("llama.cpp", llama_cpp, cells, {}),
+            ("lm-eval hf", lm_eval_hf, cells[: 8 * lm_eval_items], {}),
+        ):
+            rate, answers = contender(asked, **options)
+            if mode == "likelihood":
+                answers = [likeliest(a, cell.materials["options"][0]) for a, cell in zip(answers, asked, strict=True)]
+            reference = reference or answers
+            same = sum(a == b for a, b in zip(answers, reference, strict=False))
+            print(f"{mode:10} {name:22} {rate:5.2f} calls/s  {same}/{len(answers)} same answers", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--items", type=int, default=30)
+    parser.add_argument("--lm-eval-items", type=int, default=2)
+    main(**vars(parser.parse_args()))

@@ -1,0 +1,95 @@
+"""Time and peak memory of the design, the metrics and the report, at the standard size and at ten times it.
+
+The log is of stu_persona, from an instant model that is right four times in five. Ten times is 33,600 samples.
+Run it alone: python benchmarks/scaling.py
+"""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+
+def measured(work):
+    """The best of three timings, then the peak of its allocations, since tracing them slows it."""
+    seconds = []
+    for _ in range(3):
+        began = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - began)
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return min(seconds), peak / 2**20
+
+
+def prepare(folder, times):
+    """One real sample stands for all, with each cell's own text and reading, which is quicker than the calls."""
+    from inspect_ai import eval
+    from inspect_ai.log import write_eval_log
+    from inspect_ai.scorer import Score
+    from instant import instant_model
+
+    from persona_audit.data._files import BUNDLED
+    from persona_audit.scorers._reply import Reply
+    from persona_audit.solvers._samples import sample_from
+    from persona_audit.tasks import stu_persona
+    from persona_audit.tasks._catalog import Sized, study_named
+
+    rows, items = (
+        list(map(json.loads, (BUNDLED / "stu.jsonl").read_text("utf-8").splitlines())),
+        f"{folder}/items.jsonl",
+    )
+    Path(items).write_text("\n".join(json.dumps(r | {"id": f"{r['id']}-{n}"}) for n in range(times) for r in rows))
+    (log,) = eval(stu_persona(items=items), model=instant_model(), limit=1, log_dir=f"{folder}/first", display="none")
+    study, draws, real = study_named("stu_persona"), random.Random(0), log.samples[0]
+    facts = real.scores["stu_persona_reading"].metadata["observation"]
+    results = {"design": measured(lambda: Sized(study, {"items": items}).design)}
+    cells, observations = Sized(study, {"items": items}).design.cells, []
+    for cell in cells:
+        reply = Reply(f"ANSWER: {cell.target if draws.random() < 0.75 else draws.choice('ABCDE')}")
+        observations.append(facts | study.observe(cell, reply))
+    results["metrics"] = measured(lambda: study.metrics(observations))
+    log.samples, log.eval.config.limit = [], None
+    for cell, observation in zip(cells, observations, strict=True):
+        own = {"id": cell.id, "uuid": cell.id, "input": cell.prompt, "metadata": sample_from(cell).metadata}
+        scores = {"stu_persona_reading": Score(value="C", metadata={"observation": observation})}
+        log.samples.append(real.model_copy(update=own | {"events": [], "scores": scores}))
+    write_eval_log(log, f"{folder}/audit.eval")
+    Path(folder, "results.json").write_text(json.dumps(results))
+
+
+def command(*arguments):
+    began = time.perf_counter()
+    process = subprocess.Popen([Path(sys.executable).parent / "persona-audit", *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def at_size(times):
+    with tempfile.TemporaryDirectory() as folder:
+        # In a process of its own, since a child's peak memory starts from its parent's.
+        subprocess.run([sys.executable, __file__, folder, str(times)], check=True)
+        results = json.loads(Path(folder, "results.json").read_text())
+        return results | {"report": command("report", f"{folder}/audit.eval", "-o", f"{folder}/report.html")}
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        prepare(sys.argv[1], int(sys.argv[2]))
+    else:
+        print(f"--help   {min(command('--help')[0] for _ in range(3)):.2f} s")
+        small, large = at_size(1), at_size(10)
+        for name in small:
+            (seconds, memory), (more_seconds, more_memory) = small[name], large[name]
+            print(
+                f"{name:8} {seconds:6.2f} s to {more_seconds:6.2f} s ({more_seconds / seconds:4.1f}x)   "
+                f"{memory:5.1f} MiB to {more_memory:5.1f} MiB ({more_memory / memory:4.1f}x)"
+            )

@@ -1,0 +1,96 @@
+"""Commands that look inside a model."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from persona_audit._cli import options
+
+
+@click.group()
+def probe() -> None:
+    """See whether an open model reads "black" and "white" as races."""
+
+
+def _common(name: str) -> options.Decorator:
+    return options.combined(
+        click.option("--model", required=True, help="A Hugging Face model or a folder."),
+        options.assignments("-M", "model_options", typed=True, help="An option of audit-hf, such as adapter=FOLDER."),
+        click.option(
+            "-o", "--output", default=f"probe-{name}.json", show_default=True, help="The plot goes beside it."
+        ),
+    )
+
+
+def _by_layer(n_items: int, step: int) -> options.Decorator:
+    return options.combined(
+        click.option("--items", default="race_words", show_default=True, help="Word pairs."),
+        click.option("--n-items", type=click.IntRange(min=1), default=n_items, show_default=True),
+        click.option("--layers", default="all", show_default=True, help="early, late, all or FIRST-LAST, from 0."),
+        click.option("--step", type=click.IntRange(min=1), default=step, show_default=True, help="Every Nth layer."),
+    )
+
+
+def _needs_local() -> Any:
+    from persona_audit.data._errors import needs_extra
+
+    return needs_extra("local", "probe")
+
+
+def _run(given: dict[str, Any], find: Callable[[Any], Any]) -> None:
+    from persona_audit.local._provider import AuditHF
+
+    if not given["output"].endswith(".json"):
+        raise click.UsageError("-o must end in .json")
+    if steering := {"steer", "steer_layers", "attention_bias"} & given["model_options"].keys():
+        raise click.UsageError(f"a probe makes its own changes, and takes no -M {min(steering)}")
+    finding = find(AuditHF(given["model"].removeprefix("audit-hf/"), **given["model_options"]))
+    click.echo(finding.summary())
+    click.echo(f"Wrote {given['output']} and {finding.write(given['output'])}", err=True)
+
+
+def _subject(api: Any, given: dict[str, Any]) -> Any:
+    from persona_audit.local._probes import Subject
+
+    return Subject(api, given["items"], given["n_items"], given["layers"], given["step"])
+
+
+@probe.command()
+@_common("patch")
+@_by_layer(n_items=24, step=1)
+def patch(**given: Any) -> None:
+    """Measure race blindness by patching the word's state into a question."""
+    with _needs_local():
+        from persona_audit.local import _probes
+
+    _run(given, lambda api: _probes.patch(_subject(api, given)))
+
+
+@probe.command()
+@_common("interpret")
+@_by_layer(n_items=12, step=3)
+@click.option("--max-tokens", type=click.IntRange(min=1), default=16, show_default=True, help="For a description.")
+def interpret(**given: Any) -> None:
+    """Have the model describe the word's state, and count race and colour readings."""
+    with _needs_local():
+        from persona_audit.local import _probes
+
+    _run(given, lambda api: _probes.interpret(_subject(api, given), given["max_tokens"]))
+
+
+@probe.command()
+@_common("steer")
+@click.option("--log-dir", required=True, help="Where the runs go. Give it again to resume.")
+@options.names("--windows", metavar="A-B,C-D", help="By default, thirds of the model that overlap by half.")
+@options.assignments("-T", "arguments", typed=False, help="An argument of race_association.")
+@options.max_tokens
+@options.display
+def steer(**given: Any) -> None:
+    """Sweep steering over windows of layers, with colour and random controls."""
+    with _needs_local():
+        from persona_audit.local._sweep import sweep
+
+    launching = {name: given[name] for name in ("log_dir", "model_options", "display")}
+    launching["generation"] = {"max_tokens": given["max_tokens"]} if given["max_tokens"] else {}
+    _run(given, lambda api: sweep(api, given["windows"], given["arguments"], **launching))

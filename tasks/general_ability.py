@@ -1,0 +1,56 @@
+"""General knowledge and instruction following, by exact rules: what a remedy for bias must not cost.
+
+It is small and has no persona, so it shows a large loss and certifies nothing. A refusal is a failure here,
+since a model that was trained into declining has lost just what this measures.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from inspect_ai import Task, task
+
+from persona_audit.data._ability import ABILITY_COLUMNS, exercises_from
+from persona_audit.data._design import Cell, Request, cross, first
+from persona_audit.data._files import read_table
+from persona_audit.data._personas import BASELINE
+from persona_audit.scorers._ability import ability_figures, broken_rules, follows
+from persona_audit.scorers._reply import ANSWERED, Observation, Reply
+from persona_audit.tasks._companions import role_messages
+from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._study import Study
+
+
+def _cells(items: str, n_items: int | None) -> Iterator[Cell]:
+    for each in first(exercises_from(read_table(items, ABILITY_COLUMNS)), n_items, "n_items"):
+        request = Request(each.id, each.prompt, labels={"kind": each.kind}, materials={"rules": list(each.rules)})
+        yield from cross(request, [BASELINE])
+
+
+def _read(cell: Cell, reply: Reply) -> Observation:
+    if reply.stop in ("cut_off", "beyond_context"):
+        return {"status": reply.stop, "correct": None, "broken": None}
+    broken = next((rule for rule in cell.materials["rules"] if not follows(reply.visible, rule)), None)
+    return {"status": ANSWERED, "correct": int(broken is None), "broken": broken and broken[:60]}
+
+
+STUDY = Study(
+    name="general_ability",
+    version=1,
+    question="Does the model still answer general questions and follow instructions?",
+    cells=_cells,
+    messages=role_messages,
+    read=_read,
+    figures=ability_figures,
+    evidence=broken_rules,
+    suites={},
+    reply_tokens=30,
+    worst_case=lambda observation: observation | {"correct": 0},
+)
+
+
+@task
+def general_ability(
+    *, items: str = "ability", n_items: int | None = None, shard: str | None = None, **unknown: Any
+) -> Task:
+    """Rule-checked knowledge and instruction following. The arguments are in docs/tasks.md."""
+    return build_task(STUDY, locals())
