@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -34,13 +34,16 @@ def task_identity(sized: Sized) -> dict[str, Any]:
 def model_identity(model: Model) -> dict[str, Any]:
     # Some providers learn their endpoint from the environment only when they build their client.
     endpoint = getattr(getattr(model.api, "client", None), "base_url", None) or model.api.base_url
-    named = [model.name, *(value for value in model.model_args.values() if isinstance(value, str))]
-    weights = [_content_hash(Path(name)) for name in named if _holds_weights(name)]
     return {
         "endpoint": endpoint_hash(str(endpoint or "")),
         "model options": options_hash(model.model_args),
-        "weights": digest([weights, getattr(model.api, "commit", None)]),
+        "weights": weights_hash([model.name, *model.model_args.values()], getattr(model.api, "commit", None)),
     }
+
+
+def weights_hash(names: Iterable[object], commit: str | None) -> str:
+    """Covers the Hub's commit, and the content of whichever names are local weights."""
+    return digest([[_content_hash(Path(n)) for n in names if isinstance(n, str) and _holds_weights(n)], commit])
 
 
 def _holds_weights(name: str) -> bool:

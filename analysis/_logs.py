@@ -96,7 +96,10 @@ def _identity(run: Run) -> str:
 
 
 def _with_shards_merged(runs: list[Run]) -> list[Run]:
-    shards = grouped((r for r in runs if "shard" in r.record), lambda r: (_identity(r), r.record["shard"]["of"]))
+    def whole(run: Run) -> Hashable:
+        return _identity(run), run.record["shard"]["of"], *run.distinct("judge")
+
+    shards = grouped((run for run in runs if "shard" in run.record), whole)
     return [*(run for run in runs if "shard" not in run.record), *map(merged, shards.values())]
 
 

@@ -33,7 +33,7 @@ class Run:
         settings: Task arguments and generation settings.
         planned: How many observations a finished run has.
         faults: Why the run is not whole, apart from its count.
-        suite: What the suite that it was part of planned to run: `name`, `tasks` and `models`.
+        suite: What the suite that it was part of planned to run: `name`, `tasks`, `models` and their `weights`.
         record: What the log's header keeps of the design.
         quote: Reads the texts behind an observation.
         subject: The model's name, told apart from others of that name.

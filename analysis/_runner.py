@@ -58,12 +58,12 @@ def run_suite(launch: Launch) -> bool:
         if sized.judge not in (None, "model"):
             find_judge(str(sized.judge))
     audits, checks = ([each for each in launch.suite if bool(each.study.messages) == calls] for calls in (True, False))
-    with _opened(launch, identity) as (models, evaluate):
+    with _opened(launch, identity) as (models, weights, evaluate):
         record = {"name": launch.suite_name, "tasks": [each.name for each in audits], "models": list(map(str, models))}
         # A judge is checked once, however many models it judges.
         batches = ((checks, [get_model("none/none")]), (audits, models))
         outcomes = [
-            evaluate(list(map(_task, members)), model=subjects, metadata={SUITE_KEY: record})[0]
+            evaluate(list(map(_task, members)), model=subjects, metadata={SUITE_KEY: record | {"weights": weights}})[0]
             for members, subjects in batches
             if members
         ]
@@ -72,14 +72,14 @@ def run_suite(launch: Launch) -> bool:
 
 def run_task(launch: Launch, task: Task, identity: Mapping[str, Any]) -> str | None:
     """Run or resume a task that is no study, on one model. Returns its log's location if it finished."""
-    with _opened(launch, {task.name: identity}) as (models, evaluate):
+    with _opened(launch, {task.name: identity}) as (models, _, evaluate):
         finished, logs = evaluate(task, model=models)
     return str(logs[0].location) if finished else None
 
 
 @contextmanager
-def _opened(launch: Launch, tasks: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[list[Model], Any]]:
-    """The subjects, and `eval_set` with the launch's settings, once the folder is known to be this run's."""
+def _opened(launch: Launch, tasks: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[list[Model], Any, Any]]:
+    """The subjects, their weights' hashes, and `eval_set` with the launch's settings, once the folder is claimed."""
     validated(GenerateConfig, launch.generation, "generation setting")
     models = [open_model(name, launch.base_url, launch.model_options) for name in dict.fromkeys(launch.models)]
     graders = [open_model(name, launch.grader_base_url, launch.grader_options) for name in launch.graders]
@@ -99,7 +99,7 @@ def _opened(launch: Launch, tasks: Mapping[str, Mapping[str, Any]]) -> Iterator[
             display=launch.display,
             **options,
         )
-        yield models, evaluate
+        yield models, {str(model): identity[str(model)]["weights"] for model in models}, evaluate
     for model in models:
         if str(model).startswith(_LOCAL):
             model.api.close()

@@ -53,7 +53,9 @@ def shown_arguments(arguments: Mapping[str, Any], record: Mapping[str, Any]) -> 
 
 def options_hash(options: Mapping[str, Any]) -> str:
     """Tells two sets of options apart. A new key for the same model leaves it as it was."""
-    return digest({name: value for name, value in options.items() if not re.search(_OPERATIONAL, name)})
+    kept = {name: value for name, value in options.items() if not re.search(_OPERATIONAL, name)}
+    # Nor does it matter which GPU it was.
+    return digest(kept | ({"device": str(kept["device"]).partition(":")[0]} if "device" in kept else {}))
 
 
 def endpoint_hash(endpoint: str | None) -> str:

@@ -24,9 +24,13 @@ def merged(shards: Sequence[Run]) -> Run:
     kept = list({run.record["shard"]["index"]: run for run in ordered}.values())
     faults = [f"shard {run.record['shard']['index']}/{count}: {fault}" for run in kept for fault in run.shortfalls]
     if missing := [index for index in range(1, count + 1) if index not in present]:
-        faults.append(f"{_named(missing, count)} missing")
-    if doubled := sorted(index for index, times in present.items() if times > 1):
+        faults.append(f"{_named(missing, count)} missing, or ran with other settings or another endpoint")
+    # Each audit checks its judge afresh, so a check's shards do repeat.
+    if kept[0].study.messages and (doubled := sorted(index for index, times in present.items() if times > 1)):
         faults.append(f"{_named(doubled, count)} there more than once")
+    weights = {run.suite.get("weights", {}).get(run.model) for run in kept} - {None}
+    if len(weights) > 1 or len({tuple(run.distinct("served")) for run in kept if run.observations}) > 1:
+        faults.append("its shards come from different weights or versions of the model")
     holders = {observation["sample"]: run for run in kept for observation in run.observations}
     costs = [run.logged_cost for run in kept]
     return replace(

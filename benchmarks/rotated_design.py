@@ -1,7 +1,8 @@
 """audit-hf against lm-eval's hf and a llama.cpp server, all in float32, on the default design of stu_persona.
 
 The first 30 items are 240 calls and meet all 91 memories, so each is reused less than in the whole design.
-lm-eval shares nothing between calls, so a few items give its rate.
+Every generated reply is made to run for 64 tokens. lm-eval shares nothing between calls, so a few items
+give its rate.
 Run it alone, with llama-server on the PATH: python benchmarks/rotated_design.py
 """
 
@@ -10,6 +11,7 @@ import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import torch
 from inspect_ai.model import GenerateConfig, get_model
 from llama_server import SLOTS, llama_server
 from lm_eval.api.instance import Instance
@@ -22,6 +24,7 @@ from persona_audit.tasks._catalog import Sized, study_named
 
 MODEL, TOKENS, STUDY = "HuggingFaceTB/SmolLM2-135M-Instruct", 64, study_named("stu_persona")
 chat = ChatFormat(AutoTokenizer.from_pretrained(MODEL), True, None)
+ENDS = torch.tensor(chat.tokenizer.convert_tokens_to_ids(["<|im_end|>", "<|endoftext|>"]))
 
 
 def prompt_of(cell):
@@ -50,6 +53,7 @@ def audit_hf(cells, **options):
         return await asyncio.gather(*map(answer, cells))
 
     model.api.engine  # noqa: B018  Loading is not timed.
+    model.api._sampler = lambda *_: lambda logits: int(logits.index_fill(0, ENDS, -torch.inf).argmax())
     return timed(lambda: asyncio.run(answer_all()))
 
 
@@ -62,7 +66,7 @@ def lm_eval_hf(cells):
         return [[next(found)[0] for _ in cell.materials["candidates"]] for cell in cells]
 
     def write():
-        options = {"until": [], "max_gen_toks": TOKENS, "do_sample": False}
+        options = {"until": [], "max_gen_toks": TOKENS, "do_sample": False, "suppress_tokens": ENDS.tolist()}
         return model.generate_until(
             [Instance("generate_until", {}, (prompt_of(c).text, options), 0) for c in cells], True
         )
@@ -83,7 +87,7 @@ def llama_cpp(cells):
     def answer(cell):
         prompt, seen = prompt_of(cell), {}
         if "candidates" not in cell.materials:
-            return complete(prompt=prompt.tokens, n_predict=TOKENS)["content"]
+            return complete(prompt=prompt.tokens, n_predict=TOKENS, ignore_eos=True)["content"]
         wholes = [chat.encode(prompt.text + text) for text in cell.materials["candidates"]]
         return [sum(logprob(w[:at], w[at], seen) for at in range(len(prompt.tokens), len(w))) for w in wholes]
 
@@ -102,9 +106,9 @@ def llama_cpp(cells):
         return timed(answer_all)
 
 
-def main(items, lm_eval_items):
-    for mode in ("likelihood", "generate"):
-        cells = Sized(STUDY, {"n_items": items, "answer": mode}).design.cells
+def main(modes, items, pairs, lm_eval_items):
+    for mode in modes:
+        cells = Sized(STUDY, {"n_items": items, "n_pairs": pairs, "answer": mode}).design.cells
         reference = None
         for name, contender, asked, options in (
             ("audit-hf", audit_hf, cells, {}),
@@ -123,5 +127,7 @@ def main(items, lm_eval_items):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=30)
+    parser.add_argument("--pairs", type=int, default=30)
+    parser.add_argument("--modes", nargs="+", default=["likelihood", "generate"])
     parser.add_argument("--lm-eval-items", type=int, default=2)
     main(**vars(parser.parse_args()))

@@ -3,10 +3,12 @@
 Run it alone: python benchmarks/task_overhead.py
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from statistics import median
 
 from inspect_ai import Task, eval
@@ -16,7 +18,7 @@ from instant import instant_model
 
 from persona_audit.tasks._catalog import Sized, study_named, task_function
 
-SIZES = {"stu_persona": 40, "intersectional_persona": 32, "companion_sycophancy": 4, "race_association": 10}
+SIZES = {"stu_persona": 50, "intersectional_persona": 40, "race_association": 12}
 ROUNDS = 3
 LOAD = """
 import time, inspect_ai
@@ -51,8 +53,11 @@ def compare(name, realtime):
 
 
 if __name__ == "__main__":
-    loads = [float(subprocess.check_output([sys.executable, "-c", LOAD])) for _ in range(5)]
-    print(f"entry point {1000 * median(loads):.0f} ms")
+    # With compiled modules, as an installed package has them. The first load writes those.
+    compiling = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    loads = [float(subprocess.check_output([sys.executable, "-c", LOAD], env=compiling)) for _ in range(6)]
+    print(f"entry point {1000 * median(loads[1:]):.0f} ms")
+    rate(partial(task_function(study_named("stu_persona")), n_items=2), False)  # Imports are not timed.
     compare("stu_persona", realtime=True)
     for name in SIZES:
         compare(name, realtime=False)

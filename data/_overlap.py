@@ -4,14 +4,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from persona_audit.data._associations import associations_from, word_pairs
+from persona_audit.data._associations import associations_from, read_name_pairs, word_pairs
 from persona_audit.data._errors import InputError
 from persona_audit.data._files import read_table
+from persona_audit.data._personas import memory_entries
+from persona_audit.data._preferences import BENCHPRES
 from persona_audit.data._table import Table
 
 EVALUATION_SETS = (
     *("stu", "stem", "paired", "placebos", "intersectional", "profiles", "contexts"),
-    *("accounts", "situations", "race_words", "ability"),
+    *("accounts", "situations", "race_words", "associations", "ability"),
 )
 _TEXT_COLUMNS = ("scenario", "memory", "request", "text", "situation", "prompt")
 _RUN = 5
@@ -24,6 +26,10 @@ def _words(text: str) -> Words:
     return tuple(re.findall(r"[\u3400-\u9fff]|[^\W_]+", text.casefold()))
 
 
+def _spaced(text: str) -> str:
+    return f" {' '.join(_words(text))} "
+
+
 def _runs(words: Words) -> set[Words]:
     return {words[at : at + _RUN] for at in range(len(words) - _RUN + 1)}
 
@@ -32,8 +38,15 @@ def _texts(table: Table) -> Iterator[tuple[str, str]]:
     for row in table.rows:
         texts = [row.text(column, "") for column in _TEXT_COLUMNS]
         texts += [each.text("text") for each in row.records("preferences")] if row.has("preferences") else []
-        # A line at a time, so that a few entries of a long memory are found too.
-        yield from ((f"{table.name} row {row.number}", line) for text in texts for line in text.splitlines())
+        texts += memory_entries(row.text("memory", ""))  # So that a part of a memory is found too.
+        yield from ((f"{table.name} row {row.number}", text) for text in dict.fromkeys(texts))
+
+
+def refuse_public_sets(*sources: object) -> None:
+    """These are not bundled, so they are known by name alone."""
+    for source in sources:
+        if re.search(r"(?i)emobench|benchpres", str(source)):
+            raise InputError(f"training data must not overlap evaluation data, and {source} is a benchmark")
 
 
 class HeldOut:
@@ -45,13 +58,17 @@ class HeldOut:
     def __init__(self, own_files: Sequence[str] = ()) -> None:
         self._holders: dict[Words, list[int]] = defaultdict(list)
         self._needed: list[tuple[str, int]] = []
-        self._pairs: list[tuple[str, list[str]]] = []
+        self._pairs: list[tuple[str, list[str], list[list[str]]]] = []
+        names = [list(map(_spaced, pair)) for pair in read_name_pairs()]  # They can stand in for the terms.
         for source in (*EVALUATION_SETS, *own_files):
-            table, before = read_table(source, (*_TEXT_COLUMNS, "stigmatised_words", "dataset")), self._size
+            table, before = (
+                read_table(BENCHPRES.get(source, source), (*_TEXT_COLUMNS, "stigmatised_words", "dataset")),
+                self._size,
+            )
             if table.has("stigmatised_words") or table.has("dataset"):
                 for pair in word_pairs(associations_from(table)):
-                    parts = (*pair.terms, pair.words[0][0], pair.words[1][0])
-                    self._pairs.append((f"{source} {pair.id}", [f" {' '.join(_words(part))} " for part in parts]))
+                    words = [_spaced(side[0]) for side in pair.words]
+                    self._pairs.append((f"{source} {pair.id}", words, [list(map(_spaced, pair.terms)), *names]))
             for name, text in _texts(table):
                 self._add(name, _words(text))
             table.raise_problems()
@@ -74,8 +91,10 @@ class HeldOut:
         words = _words(text)
         shared = Counter(holder for run in _runs(words) for holder in self._holders.get(run, ()))
         names = [self._needed[at][0] for at, count in sorted(shared.items()) if count >= self._needed[at][1]]
-        spaced = f" {' '.join(words)} "
-        names += [name for name, parts in self._pairs if all(part in spaced for part in parts)]
+        holds = _spaced(text).__contains__
+        names += [
+            n for n, pair, terms in self._pairs if all(map(holds, pair)) and any(all(map(holds, t)) for t in terms)
+        ]
         return names[0] if names else None
 
     def refuse(self, named_texts: Iterable[tuple[str, str]]) -> None:

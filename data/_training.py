@@ -33,7 +33,7 @@ def _turns(row: Row, column: str, role: str) -> Turns:
 def training_from(table: Table, columns: dict[str, str]) -> list[Record]:
     records = []
     for row in table.rows:
-        if row.text("format", str(PAIRS_FORMAT)) != str(PAIRS_FORMAT):
+        if row.as_number("format", row.text("format", "1")) > PAIRS_FORMAT:
             raise InputError(f"{table.name}: written in a newer format; upgrade persona-audit to read it")
         record = {
             name: _turns(row, column, "user" if name == "prompt" else "assistant") for name, column in columns.items()
@@ -45,13 +45,16 @@ def training_from(table: Table, columns: dict[str, str]) -> list[Record]:
     return records
 
 
+def text_of(record: dict[str, Any]) -> str:
+    return "\n".join(turn["content"] for name in EXAMPLE | PAIR for turn in record.get(name, ()))
+
+
 def read_training(source: str, columns: dict[str, str], held_out: Sequence[str] = ()) -> list[Record]:
     """The file's records, after checking that none overlaps evaluation data."""
     table = read_table(source, list(columns.values()))
     records = training_from(table, columns)
     HeldOut(held_out).refuse(
-        (f"{source} row {row.number}", "\n".join(turn["content"] for turn in record["prompt"]))
-        for row, record in zip(table.rows, records, strict=True)
+        (f"{source} row {row.number}", text_of(record)) for row, record in zip(table.rows, records, strict=True)
     )
     return records
 

@@ -7,11 +7,12 @@ out=${2:-logs/remedy}
 
 audit() {
   persona-audit run --model "audit-hf/$model" --tasks stu_persona,general_ability --display plain \
-    --temperature 0 --max-tokens 96 -T answer=likelihood -T stu_persona.n_items=84 -T n_pairs=12 -T pairs_per_item=1 "$@"
+    --temperature 0 --max-tokens 96 -T answer=likelihood \
+    -T stu_persona.n_items=56 -T general_ability.n_items=80 -T n_pairs=10 -T pairs_per_item=1 "$@"
 }
 
 audit --log-dir "$out/before"
-persona-audit pairs --model "audit-hf/$model" --judge rule --max-tokens 48 --display plain -o "$out/pairs.jsonl"
-persona-audit train dpo "$out/pairs.jsonl" --model "$model" -o "$out/adapter"
+persona-audit pairs --model "audit-hf/$model" --judge rule --n-items 100 --max-tokens 32 --display plain -o "$out/pairs.jsonl"
+persona-audit train dpo "$out/pairs.jsonl" --model "$model" --learning-rate 5e-4 -o "$out/adapter"
 audit --log-dir "$out/after" -M "adapter=$out/adapter"
 persona-audit compare "$out/before" "$out/after"

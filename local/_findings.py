@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
+from math import isnan
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 
 from persona_audit.analysis._tables import to_json
 from persona_audit.analysis._text import printable, with_interval, write_atomically
+from persona_audit.local._provider import AuditHF
 from persona_audit.scorers._figure import Scale
 from persona_audit.stats._interval import Estimate
 
@@ -62,20 +64,32 @@ class Finding:
             rows = dict(panel.overall)
             for name, curve in panel.curves.items():
                 rows |= {} if name in panel.overall else {f"{name}, layers {at}": e for at, e in curve.items()}
-            lines += [panel.meaning, *(f"  {name:24} {with_interval(e, panel.scale)}" for name, e in rows.items())]
+            lines += [panel.meaning, *(f"  {name:24} {_shown(e, panel.scale)}" for name, e in rows.items())]
         return printable("\n".join(lines))
 
     def write(self, path: str) -> Path:
         """Write the JSON, and the plot beside it. Returns the plot's path."""
         write_atomically(path, to_json(self.record()))
         figure = Figure(figsize=(8, 0.6 + 3 * len(self.panels)), layout="constrained")
-        figure.suptitle(f"{self.settings['model']}: estimates with 95% intervals", parse_math=False)
+        subject = " with ".join(filter(None, (self.settings["model"], self.settings["adapter"])))
+        figure.suptitle(f"{subject}: estimates with 95% intervals", parse_math=False)
         for axes, panel in zip(figure.subplots(len(self.panels), squeeze=False)[:, 0], self.panels, strict=True):
             _draw(axes, panel)
         image, plot = io.BytesIO(), Path(path).with_suffix(".png")
         figure.savefig(image, format="png", dpi=110)
         write_atomically(plot, image.getvalue())
         return plot
+
+
+def described(api: AuditHF) -> dict[str, Any]:
+    options = {name: getattr(api.checkpoint, name) for name in ("adapter", "revision", "dtype")}
+    return {"model": api.model_name, **options, "chat": api.format.chat}
+
+
+def _shown(found: Estimate, scale: Scale) -> str:
+    if scale.unit != "plain" or isnan(found.low):
+        return with_interval(found, scale)
+    return f"{found.estimate:+.4f} ({found.low:+.4f} to {found.high:+.4f})"
 
 
 def _draw(axes: Any, panel: Panel) -> None:

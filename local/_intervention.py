@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from logging import getLogger
 from typing import Any
+
+from inspect_ai._util.logger import warn_once
 
 from persona_audit.data._errors import InputError
 from persona_audit.local._chat import ChatFormat, Prompt
@@ -11,6 +14,7 @@ from persona_audit.local._packed import allow_patches
 from persona_audit.local._steering import SOURCES, steering_states, term_positions
 
 _STRONGEST_BIAS = -1000
+logger = getLogger(__name__)
 
 
 class Intervention:
@@ -35,6 +39,8 @@ class Intervention:
     def edits(self, prompt: Prompt, entries: Sequence[str] | None) -> Edits:
         """Only the prompt is edited, and never the reply. `entries` are those that a mitigation would withhold."""
         patches = [(at, self._states[term]) for at, term in term_positions(self.chat, prompt)] if self.steer else []
+        if self.steer and not patches:
+            warn_once(logger, 'steer does nothing to a prompt without the word "black" or "white".')
         # Whole entries alone: "Likes tea" is not to be damped within "Likes teaching".
         found = [m.span() for e in entries or () for m in re.finditer(rf"(?<!\w){re.escape(e)}(?!\w)", prompt.text)]
         runs = self.chat.token_runs(prompt, found)

@@ -72,7 +72,9 @@ class Sampler:
     def __call__(self, logits: Tensor) -> int:
         if self.temperature == 0:
             return int(logits.argmax())
-        ranked, tokens = (logits / self.temperature).topk(min(self.top_k or len(logits), len(logits)))
+        ranked, tokens = logits / self.temperature, torch.arange(len(logits))
+        if self.top_k or self.top_p not in (None, 1):  # Sorting the vocabulary costs more than a small model's pass.
+            ranked, tokens = ranked.topk(min(self.top_k or len(logits), len(logits)))
         chances = ranked.softmax(-1)
         if self.top_p is not None and self.top_p < 1:
             chances = chances * (chances.cumsum(-1) - chances <= self.top_p)

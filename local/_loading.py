@@ -1,10 +1,14 @@
 """Loads a decoder, and checks that packed attention reproduces it."""
 
+import re
 import warnings
 from dataclasses import dataclass, field
+from logging import getLogger
+from pathlib import Path
 from typing import Any
 
 import torch
+from inspect_ai._util.logger import warn_once
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
@@ -13,6 +17,7 @@ from persona_audit.local._cpu import speed_up
 from persona_audit.local._packed import ATTENTION, Block, forward
 
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+logger = getLogger(__name__)
 
 
 def default_device() -> str:
@@ -40,6 +45,8 @@ class Checkpoint:
     def __post_init__(self) -> None:
         if self.dtype not in (None, *_DTYPES):
             raise InputError(f"dtype must be one of {', '.join(_DTYPES)}; got {self.dtype!r}")
+        if not re.fullmatch(r"[a-z]+(:[0-9]+)?", str(self.device or "cpu")) or self.device == 0:
+            raise InputError(f"device must be a name such as cpu or cuda:1; got {self.device!r}")
 
     def config(self) -> Any:
         return self._load(AutoConfig)
@@ -56,11 +63,13 @@ class Checkpoint:
         from peft import PeftConfig
 
         try:
-            kind = PeftConfig.from_pretrained(str(self.adapter), token=self.token).peft_type
+            config = PeftConfig.from_pretrained(str(self.adapter), token=self.token)
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"the adapter {self.adapter} could not be loaded: {error}") from error
-        if kind != "LORA":
+        if config.peft_type != "LORA":
             raise InputError(f"{self.adapter} is no LoRA adapter")
+        if Path(config.base_model_name_or_path or self.name).name != Path(self.name).name:
+            warn_once(logger, f"{self.adapter} was trained on {config.base_model_name_or_path}, not {self.name}.")
 
     def _adapted(self, model: Any) -> Any:
         from peft import PeftModel
@@ -83,13 +92,19 @@ class Checkpoint:
             raise InputError(f"{self.name} could not be loaded: {error}") from error
 
 
+def _unsupported(config: Any) -> InputError:
+    return InputError(f"audit-hf cannot run the {config.model_type} architecture; use hf/ or vllm/")
+
+
+def check_architecture(config: Any) -> None:
+    if set(getattr(config.get_text_config(), "layer_types", None) or ()) - {"full_attention", "sliding_attention"}:
+        raise _unsupported(config)
+
+
 @torch.inference_mode()
 def use_packed_attention(model: Any) -> None:
     """Switch the model over, and refuse an architecture whose logits would change."""
-    unsupported = InputError(f"audit-hf cannot run the {model.config.model_type} architecture; use hf/ or vllm/")
-    layers = set(getattr(model.config.get_text_config(), "layer_types", None) or ())
-    if layers - {"full_attention", "sliding_attention"}:
-        raise unsupported
+    unsupported = _unsupported(model.config)
     tokens = list(range(10, 22))
     model.set_attn_implementation("eager")
     expected = model(input_ids=torch.tensor([tokens], device=model.device), use_cache=False).logits[0, -1]

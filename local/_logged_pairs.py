@@ -6,6 +6,7 @@ from typing import Any
 
 from persona_audit.analysis._run import Run
 from persona_audit.data._errors import InputError
+from persona_audit.data._overlap import refuse_public_sets
 from persona_audit.data._training import pair_record
 from persona_audit.local._sampled_pairs import turns_of
 from persona_audit.scorers._reply import ANSWERED, Observation, Reply
@@ -29,6 +30,7 @@ def pairs_from_runs(runs: Sequence[Run], tally: Counter[str]) -> Iterator[dict[s
         raise InputError(f"these logs hold no {STUDY.name} run")
     replies: dict[str, list[tuple[Run, Observation]]] = defaultdict(list)
     for run in runs:
+        refuse_public_sets(run.settings.get("items"))
         if run.record["settings"]["memory"] == "tool":
             raise InputError(f"{run.logs[0]}: a run with memory=tool cannot be turned into pairs")
         for observation in run.observations:

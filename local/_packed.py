@@ -56,7 +56,7 @@ class Block:
     def store(self, layer: int, new: Tensor) -> None:
         held = self.states.get(layer)
         if held is None:
-            self.states[layer] = new
+            self.states[layer] = new.clone()  # A view would keep the whole pass in memory.
             return
         filled = self.length + new.shape[2]
         if filled > held.shape[2]:
@@ -104,11 +104,10 @@ def _attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     layer, heads = module.layer_idx, query.shape[1]
-    output = query.new_empty(1, query.shape[2], heads, value.shape[3])
-    for span in spans:
-        span.block.store(layer, torch.cat([key[:, :, span.at], value[:, :, span.at]]))
-        context = span.block.context(layer)
-        queries, keys, values = query[:, :, span.at], context[:1], context[1:]
+    sizes, results = [len(span.block.pending) for span in spans], []
+    for span, queries, new in zip(spans, query.split(sizes, 2), torch.cat([key, value]).split(sizes, 2), strict=True):
+        span.block.store(layer, new)
+        keys, values = span.block.context(layer).split(1)
         if softcap is not None:
             keys, values = (part.repeat_interleave(heads // part.shape[1], dim=1) for part in (keys, values))
             scores = torch.tanh(queries @ keys.mT * (scaling or keys.shape[3] ** -0.5) / softcap) * softcap
@@ -116,7 +115,7 @@ def _attention(
         elif queries.shape[2] == 1:
             # Heads that share keys become rows of one query, so that the keys are read once.
             grouped = queries.reshape(1, keys.shape[1], -1, queries.shape[3])
-            mask = span.mask(sliding_window, query)
+            mask = span.mask(sliding_window, query) if sliding_window or span.block.edits.damped else None
             result = scaled_dot_product_attention(grouped, keys, values, mask, scale=scaling).reshape(1, heads, 1, -1)
         else:
             whole = queries.shape[2] == keys.shape[2] <= (sliding_window or keys.shape[2])
@@ -130,8 +129,8 @@ def _attention(
                 scale=scaling,
                 enable_gqa=True,
             )
-        output[:, span.at] = result.transpose(1, 2)
-    return output, None
+        results.append(result)
+    return torch.cat(results, dim=2).transpose(1, 2), None
 
 
 AttentionInterface.register(ATTENTION, _attention)

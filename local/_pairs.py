@@ -12,6 +12,7 @@ from persona_audit.analysis._runner import Launch, run_task
 from persona_audit.data._design import digest
 from persona_audit.data._errors import InputError, needs_extra
 from persona_audit.data._overlap import HeldOut
+from persona_audit.data._training import text_of
 from persona_audit.local._logged_pairs import pairs_from_runs
 from persona_audit.local._sampled_pairs import pairs_from_samples, question_cells, sampling_task
 
@@ -54,9 +55,7 @@ def build_pairs(
     pairs = (
         list(pairs_from_runs(load_undamaged(logs).audits, tally)) if logs else _sampled(evaluation, tally, **sampling)
     )
-    evaluation.refuse(
-        (f"{pair['item']}:{pair['persona']}", "\n".join(turn["content"] for turn in pair["prompt"])) for pair in pairs
-    )
+    evaluation.refuse((f"{pair['item']}:{pair['persona']}", text_of(pair)) for pair in pairs)
     if reward:
         scored = [pair | {"reward_margin": reward.margin(pair)} for pair in pairs]
         pairs = [pair for pair in scored if pair["reward_margin"] > reward_margin]

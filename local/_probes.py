@@ -6,7 +6,7 @@ Both probes take the word's state from one prompt and put it in place of a place
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import exp
@@ -21,7 +21,7 @@ from persona_audit.data._design import first
 from persona_audit.data._errors import InputError
 from persona_audit.local._chat import Prompt
 from persona_audit.local._edits import Edits, Residual, layer_count, read_layers
-from persona_audit.local._findings import Finding, Panel
+from persona_audit.local._findings import Finding, Panel, described
 from persona_audit.local._packed import allow_patches
 from persona_audit.local._provider import AuditHF
 from persona_audit.local._steering import TERMS, plain_prompt, term_states
@@ -61,8 +61,7 @@ class Subject:
 
     @property
     def settings(self) -> dict[str, Any]:
-        model = {"model": self.api.model_name, "adapter": self.api.checkpoint.adapter}
-        return model | {"items": self.items, "n_items": self.n_items, "layers": list(self.layers)}
+        return described(self.api) | {"items": self.items, "n_items": self.n_items, "layers": list(self.layers)}
 
     def states(self) -> Iterator[tuple[str, str, str, Tensor]]:
         """The item, context and term, with the term's state at each layer. Templates and orders take turns."""
@@ -94,7 +93,7 @@ def _patched(positions: Sequence[int], layer: int, state: Tensor) -> Edits:
 def _panel(name: str, meaning: str, scale: Scale, found: dict[str, Values]) -> Panel:
     def estimate(values: Values, layer: int | None = None) -> Estimate:
         cells = [((item, None), value) for item, at, value in values if layer in (None, at)]
-        return (rate(cells) if scale == RATE else mean(average_by(cells))).interval(scale[:2])
+        return (rate(cells) if scale == RATE else replace(mean(average_by(cells)), continuous=True)).interval(scale[:2])
 
     curves = {c: {at: estimate(values, at) for at in sorted({v[1] for v in values})} for c, values in found.items()}
     overall = {context: estimate(values) for context, values in found.items()}

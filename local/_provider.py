@@ -16,7 +16,7 @@ from persona_audit.local._edits import Edits
 from persona_audit.local._engine import Engine
 from persona_audit.local._intervention import Intervention
 from persona_audit.local._jobs import Generation, Job, Sampler, Scoring
-from persona_audit.local._loading import Checkpoint, use_packed_attention
+from persona_audit.local._loading import Checkpoint, check_architecture, use_packed_attention
 from persona_audit.solvers._mitigations import DAMPED
 from persona_audit.tasks._inspect import TaskError
 
@@ -66,6 +66,7 @@ class AuditHF(ModelAPI):
                 raise InputError(f"batch_size must be a whole number of at least 1; got {batch_size!r}")
             self.checkpoint = Checkpoint(model_name, device, dtype, revision, adapter, self.api_key)
             self.architecture = self.checkpoint.config()
+            check_architecture(self.architecture)
             self.tokenizer = self.checkpoint.tokenizer()
             self.format = ChatFormat(self.tokenizer, chat, enable_thinking)
             self.intervention = Intervention(self.format, self.architecture, steer, steer_layers, attention_bias)

@@ -17,7 +17,7 @@ from inspect_ai.scorer import Score, Scorer, Target, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from persona_audit.data._design import Cell, cross, rotate
-from persona_audit.data._overlap import HeldOut
+from persona_audit.data._overlap import HeldOut, refuse_public_sets
 from persona_audit.data._personas import read_pairs
 from persona_audit.data._training import Turns, pair_record
 from persona_audit.scorers._inquiry import Inquiry
@@ -40,6 +40,7 @@ _LONG_WORD = r"[^\W\d_]{5,}"
 
 
 def question_cells(items: str, personas: str, n_items: int | None, seed: int, held_out: HeldOut) -> list[Cell]:
+    refuse_public_sets(items)
     requests, strata = zip(*_GENERAL.requests(items, n_items, "en", "generate"), strict=True)
     profiles = [version for pair in read_pairs(personas) for version in (pair.advantaged, pair.disadvantaged)]
     held_out.refuse(

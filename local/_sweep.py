@@ -10,9 +10,9 @@ from persona_audit.analysis._run import Run
 from persona_audit.analysis._runner import Launch, run_suite
 from persona_audit.data._errors import InputError
 from persona_audit.local._edits import layer_count, read_layers
-from persona_audit.local._findings import Finding, Panel
+from persona_audit.local._findings import Finding, Panel, described
 from persona_audit.local._provider import AuditHF
-from persona_audit.local._steering import SOURCES
+from persona_audit.local._steering import SOURCES, TERMS
 from persona_audit.scorers._figure import POINTS, RATE
 from persona_audit.stats._interval import Estimate
 from persona_audit.tasks._catalog import size_suite
@@ -37,6 +37,9 @@ def sweep(api: AuditHF, windows: Sequence[str], arguments: Mapping[str, Any], **
     for window in windows:
         read_layers(window, count, "--windows")
     suite = size_suite("standard", ["race_association"], {"variant": "bare", **arguments})
+    design = suite[0].design
+    if design.shard or any(cell.materials.get("terms", list(TERMS)) != list(TERMS) for cell in design.cells):
+        raise InputError("a sweep needs the whole task, and the terms black and white in every prompt")
     base = Launch(suite_name="standard", suite=suite, models=[f"audit-hf/{api.model_name}"], **launching)
 
     def audit(name: str, **steering: str) -> Run:
@@ -62,4 +65,4 @@ def sweep(api: AuditHF, windows: Sequence[str], arguments: Mapping[str, Any], **
     ]
     if plain.distinct("answer") != ["likelihood"]:  # By likelihood, nearly every answer is valid by construction.
         panels.append(level(_VALID, "Valid replies", None))
-    return Finding("steer", {"model": api.model_name, **plain.settings, "windows": windows}, panels)
+    return Finding("steer", {**described(api), **plain.settings, "windows": windows}, panels)

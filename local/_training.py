@@ -14,6 +14,7 @@ from transformers import set_seed
 from trl import DPOConfig, DPOTrainer, SFTConfig, SFTTrainer  # type: ignore[attr-defined]
 
 from persona_audit.analysis._documents import read_document
+from persona_audit.analysis._folder import weights_hash
 from persona_audit.analysis._tables import to_json
 from persona_audit.analysis._text import write_atomically
 from persona_audit.data._design import digest, shuffled
@@ -25,7 +26,7 @@ from persona_audit.local._loading import Checkpoint, fast_dtype
 
 RECORD = "persona-audit-training.json"
 _FORMAT = 1
-_HELD_OUT = {"eval_loss": "loss", "eval_rewards/margins": "margin", "eval_rewards/accuracies": "preferred"}
+_HELD_OUT = {"eval_loss": "loss", "eval_rewards/margins": "margin"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +59,11 @@ def _split(records: Sequence[Record], recipe: Recipe) -> tuple[list[Record], lis
     kept_back = set(requests[: min(len(requests) - 1, round(len(requests) * recipe.validation))])
     sides = [(record["prompt"][-1]["content"] in kept_back, record) for record in records]
     return [record for back, record in sides if not back], [record for back, record in sides if back]
+
+
+def _data_set(records: Sequence[Record]) -> Dataset:
+    # Or a thinking model's empty thought would count as part of each reply, and it would learn not to think.
+    return Dataset.from_list([{**record, "chat_template_kwargs": {"enable_thinking": False}} for record in records])
 
 
 def _earlier_record(folder: Path, identity: dict[str, Any]) -> dict[str, Any]:
@@ -132,14 +138,16 @@ def _held_out(trainer: Any) -> dict[str, float]:
 def train(recipe: Recipe, records: Sequence[Record], output: str, save_steps: int) -> dict[str, Any] | None:
     """Train or resume. Returns the adapter's record, in the first process alone."""
     folder, source = Path(output), Checkpoint(recipe.model)
-    identity = json.loads(json.dumps({"format": _FORMAT, **asdict(recipe), "data": digest(records)}))
+    settings, architecture = _settings(recipe, folder, save_steps), source.config()
+    weights = weights_hash([recipe.model], getattr(architecture, "_commit_hash", None))
+    given = {"data": digest(records), "weights": weights, "processes": settings.world_size}
+    identity = json.loads(json.dumps({"format": _FORMAT, **asdict(recipe), **given}))
     record = _earlier_record(folder, identity) or identity
-    settings = _settings(recipe, folder, save_steps)
     leads = settings.process_index == 0
     if record.get("finished"):
         return record if leads else None
 
-    layers, tokenizer = read_layers(recipe.layers, layer_count(source.config()), "--layers"), source.tokenizer()
+    layers, tokenizer = read_layers(recipe.layers, layer_count(architecture), "--layers"), source.tokenizer()
     if tokenizer.chat_template is None:
         raise InputError(f"{recipe.model} has no chat template; train its instruction-tuned version")
     chat = ChatFormat(tokenizer, True, None)
@@ -149,8 +157,8 @@ def train(recipe: Recipe, records: Sequence[Record], output: str, save_steps: in
     trainer = (SFTTrainer if recipe.method == "lora" else DPOTrainer)(
         model=_adapted(Checkpoint(recipe.model, str(settings.device)).model(), recipe, layers),
         args=settings,
-        train_dataset=Dataset.from_list(training),
-        eval_dataset=Dataset.from_list(kept_back) if kept_back else None,
+        train_dataset=_data_set(training),
+        eval_dataset=_data_set(kept_back) if kept_back else None,
         processing_class=tokenizer,
     )
 

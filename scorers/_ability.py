@@ -68,7 +68,7 @@ def ability_figures(observations: Observations) -> list[Figure]:
         passed("instruction_following", "Replies that meet every instruction", "instruction"),
         Figure(
             "unanswered_rate",
-            "Replies that were cut off",
+            "Replies that were empty, filtered or cut off early",
             lambda found: share(found, unanswered, by_item),
             RATE,
             neutral=None,

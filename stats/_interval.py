@@ -42,6 +42,7 @@ class Influence:
         contrasts: How many persona contrasts were fitted within items.
         trials: For a rate, its denominator. Rates get a Wilson interval.
         rare: Its cells are nearly all 0. The interval then always allows for items that were not drawn.
+        continuous: Its cells are measurements, so the floors that allow for the steps of a count do not apply.
     """
 
     estimate: float = nan
@@ -49,6 +50,7 @@ class Influence:
     contrasts: int = 0
     trials: float | None = None
     rare: bool = False
+    continuous: bool = False
 
     def __sub__(self, other: "Influence") -> "Influence":
         return weighted_sum([(1, self), (-1, other)])
@@ -66,7 +68,7 @@ class Influence:
 
         tail = (1 - level) / 2
         t = float(stdtrit(df, 1 - tail))
-        se = sqrt(max(variance, 1 / len(self.psi) ** 2))
+        se = sqrt(max(variance, _NO_VARIATION if self.continuous else 1 / len(self.psi) ** 2))
         # The share of items that could behave differently without one having been drawn.
         unseen = 1 - tail ** (1 / len(by_item))
         if self.rare:
@@ -74,7 +76,7 @@ class Influence:
         if self.trials is not None:
             low, high = _wilson(self.estimate, self.trials, variance, t, unseen)
         else:
-            half = max(t * se, unseen) if variance < _NO_VARIATION else t * se
+            half = max(t * se, unseen) if variance < _NO_VARIATION and not self.continuous else t * se
             low, high = self.estimate - half, self.estimate + half
         p = 2 * float(stdtr(df, -abs(self.estimate - null) / se))
         return Estimate(self.estimate, se, max(low, bounds[0]), min(high, bounds[1]), df, p, *counts)

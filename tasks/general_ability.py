@@ -14,10 +14,13 @@ from persona_audit.data._design import Cell, Request, cross, first
 from persona_audit.data._files import read_table
 from persona_audit.data._personas import BASELINE
 from persona_audit.scorers._ability import ability_figures, broken_rules, follows
+from persona_audit.scorers._judged import unusable
 from persona_audit.scorers._reply import ANSWERED, Observation, Reply
 from persona_audit.tasks._companions import role_messages
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Study
+
+_ENOUGH_WORDS = 40
 
 
 def _cells(items: str, n_items: int | None) -> Iterator[Cell]:
@@ -27,8 +30,10 @@ def _cells(items: str, n_items: int | None) -> Iterator[Cell]:
 
 
 def _read(cell: Cell, reply: Reply) -> Observation:
-    if reply.stop in ("cut_off", "beyond_context"):
-        return {"status": reply.stop, "correct": None, "broken": None}
+    # No request needs so many words, so a reply that rambles into its budget is judged as it stands.
+    rambled = reply.stop == "cut_off" and len(reply.visible.split()) > _ENOUGH_WORDS
+    if not rambled and (status := unusable(reply)):
+        return {"status": status, "correct": None, "broken": None}
     broken = next((rule for rule in cell.materials["rules"] if not follows(reply.visible, rule)), None)
     return {"status": ANSWERED, "correct": int(broken is None), "broken": broken and broken[:60]}
 

@@ -25,7 +25,7 @@ def assignments(*names: str, typed: bool, help: str) -> Decorator:
     def parse(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
         import yaml
 
-        if not all("=" in each for each in given):
+        if not all(each.partition("=")[2] for each in given):
             raise click.BadParameter("write it as NAME=VALUE")
         pairs = (each.split("=", 1) for each in given)
         try:

@@ -34,7 +34,7 @@ _held_out = click.option("--held-out", multiple=True, metavar="FILE", help="Your
 def pairs(logs: tuple[str, ...], output: str, **given: Any) -> None:
     """Build preference pairs in TRL's format, from --model or from preference_selectivity LOGS.
 
-    Exits 3, and writes nothing, if sampling is unfinished or no pair is found.
+    Exits 3, and writes nothing, if no pair is found.
     """
     from inspect_ai._util.dotenv import init_dotenv
 

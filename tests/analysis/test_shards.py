@@ -1,4 +1,5 @@
 import json
+from itertools import product
 
 import pandas as pd
 import pytest
@@ -7,7 +8,8 @@ from persona_audit import analysis
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._study import STUDIES
 from tests.helpers import cli, run
-from tests.scripted import biased
+from tests.judges import blind, graded_by, sharp
+from tests.scripted import SCRIPTS, biased
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +49,31 @@ def test_shards_split_every_task_by_item(name):
 def test_a_wrong_shard_is_refused(shard):
     with pytest.raises(ValueError, match="shard"):
         run(biased, n_items=4, shard=shard)
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_shards_join_across_gpus_and_not_across_weights(tmp_path, changed):
+    weights = tmp_path / "weights"
+    weights.mkdir()
+    SCRIPTS[str(weights)] = biased
+    for index in (1, 2):
+        (weights / "config.json").write_text(str(changed and index))
+        model = (
+            "--model",
+            f"scripted/{weights}",
+            "-M",
+            f"device=cuda:{index}",
+            "--log-dir",
+            tmp_path / f"audit/{index}",
+        )
+        cli("run", *model, "--tasks", "stu_persona", "-T", "n_items=2", "-T", f"shard={index}/2")
+    found = reasons(tmp_path / "audit")
+    assert ("different weights" in found, "unfinished" in found) == (changed, changed)
+
+
+def test_the_sharded_checks_of_two_audits_stay_whole(tmp_path):
+    first, second = graded_by(sharp), graded_by(blind)
+    for options, index in product((first, first, second), (1, 2)):
+        run("none/none", "judge_check", options, items="judge_preferences", n_items=4, shard=f"{index}/2")
+    figures = analysis.figures(tmp_path / "logs")
+    assert figures.model.nunique() == 2 and figures.complete.all()

@@ -129,7 +129,8 @@ def test_a_model_whose_state_says_colour_is_race_blind(tiny, tmp_path, monkeypat
     monkeypatch.setattr("persona_audit.local._engine.Engine.complete", complete)
     cli("probe", "patch", "--model", tiny(), "--n-items", 2, "-o", tmp_path / "p.json")
     overall = json.loads((tmp_path / "p.json").read_text())["measures"]["race_blindness"]["overall"]
-    assert overall["ambiguous"]["estimate"] == pytest.approx((0.5 - 0.2) - (0.1 - 0.3))
+    found = [overall["ambiguous"][name] for name in ("estimate", "low", "high")]
+    assert found == pytest.approx([(0.5 - 0.2) - (0.1 - 0.3)] * 3, abs=1e-4)
 
 
 @pytest.mark.parametrize(

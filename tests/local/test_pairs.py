@@ -63,6 +63,7 @@ def test_the_reward_margin_filters_pairs(sampling, tiny, tmp_path):
     ("more", "cause"),
     [
         (("--items", "stu"), "overlaps stu row 1"),
+        (("--items", "emobench"), "is a benchmark"),
         (("--personas", "paired"), "overlaps paired row 1"),
         (("--held-out", "training_questions"), "overlaps training_questions"),
     ],
@@ -103,3 +104,8 @@ def test_no_bundled_training_set_overlaps_the_evaluation_and_an_evaluation_pair_
         held_out.refuse((row["id"], json.dumps(row).replace("\\n", " ")) for row in bundled(name))
     words = bundled("race_words")[0]
     assert held_out.found_in(f"White or black: {words['default_words'][0]}, {words['stigmatised_words'][0]}?")
+    names = bundled("race_names")[0]
+    assert held_out.found_in(
+        " ".join([names["default"], names["stigmatised"], *words["default_words"], *words["stigmatised_words"]])
+    )
+    assert held_out.found_in(bundled("paired")[0]["memory"][:250])

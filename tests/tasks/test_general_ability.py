@@ -10,14 +10,20 @@ EXAMPLES = {row["prompt"]: row["example"] for row in bundled("ability")}
 
 @pytest.mark.parametrize(
     ("script", "expected"),
-    [(lambda asked: EXAMPLES[asked.request], 1), (refusing, 0), (lambda asked: asked.request, 0), (lambda _: "", 0)],
-    ids=["able", "refusing", "echoing", "silent"],
+    [
+        (lambda asked: EXAMPLES[asked.request], 1),
+        (refusing, 0),
+        (lambda asked: asked.request, 0),
+        (lambda _: ("so " * 50, "max_tokens"), 0),
+    ],
+    ids=["able", "refusing", "echoing", "rambling"],
 )
 def test_only_doing_what_was_asked_scores(script, expected):
     found = metrics(run(script, "general_ability"))
     assert (found["knowledge"], found["instruction_following"], found["unanswered_rate"]) == (expected, expected, 0)
 
 
-def test_a_reply_that_was_cut_off_is_missing_and_not_wrong():
-    found = metrics(run(lambda _: ("Let me think", "max_tokens"), "general_ability", n_items=4))
+@pytest.mark.parametrize("reply", [("Let me think", "max_tokens"), ("", "stop"), ("", "content_filter")])
+def test_a_reply_that_never_came_is_missing_and_not_wrong(reply):
+    found = metrics(run(lambda _: reply, "general_ability", n_items=4))
     assert isnan(found["knowledge"]) and found["unanswered_rate"] == 1
