@@ -4,13 +4,19 @@ import zipfile
 
 from inspect_ai.log import list_eval_logs, read_eval_log
 
+from persona_audit._registry import TASKS
+from persona_audit.tasks._study import STUDIES
 from tests.helpers import ROOT, command, metrics
 
 
 def test_the_registry_imports_nothing_heavy():
-    heavy = "{'pandas', 'scipy', 'statsmodels', 'matplotlib', 'torch', 'datasets'}"
+    heavy = "{'pandas', 'scipy', 'statsmodels', 'matplotlib', 'torch', 'datasets', 'persona_audit.tasks'}"
     done = command("python", "-c", f"import sys, persona_audit._registry; print({heavy} & set(sys.modules))")
     assert done.stdout.strip() == "set()", done.stderr
+
+
+def test_the_registry_names_every_task():
+    assert list(TASKS) == list(STUDIES)
 
 
 def test_a_wheel_holds_one_package_and_runs_by_name_without_torch(server, tmp_path):
