@@ -45,7 +45,7 @@ class Checkpoint:
     def __post_init__(self) -> None:
         if self.dtype not in (None, *_DTYPES):
             raise InputError(f"dtype must be one of {', '.join(_DTYPES)}; got {self.dtype!r}")
-        if not re.fullmatch(r"[a-z]+(:[0-9]+)?", str(self.device or "cpu")) or self.device == 0:
+        if self.device is not None and not re.fullmatch(r"[a-z]+(:[0-9]+)?", str(self.device)):
             raise InputError(f"device must be a name such as cpu or cuda:1; got {self.device!r}")
 
     def config(self) -> Any:
