@@ -31,8 +31,9 @@ def measured(work):
 
 def prepare(folder, times):
     """One real sample stands for all, with each cell's own text and reading, which is quicker than the calls."""
+    from zipfile import ZIP_DEFLATED, ZipFile
+
     from inspect_ai import eval
-    from inspect_ai.log import write_eval_log
     from inspect_ai.scorer import Score
     from instant import instant_model
 
@@ -56,12 +57,17 @@ def prepare(folder, times):
         reply = Reply(f"ANSWER: {cell.target if draws.random() < 0.75 else draws.choice('ABCDE')}")
         observations.append(facts | study.observe(cell, reply))
     results["metrics"] = measured(lambda: study.metrics(observations))
-    log.samples, log.eval.config.limit = [], None
-    for cell, observation in zip(cells, observations, strict=True):
-        own = {"id": cell.id, "uuid": cell.id, "input": cell.prompt, "metadata": sample_from(cell).metadata}
-        scores = {"stu_persona_reading": Score(value="C", metadata={"observation": observation})}
-        log.samples.append(real.model_copy(update=own | {"events": [], "scores": scores}))
-    write_eval_log(log, f"{folder}/audit.eval")
+    summary, summaries = real.summary(), []
+    real = real.model_copy(update={"events": []})
+    # Written as an archive, since `write_eval_log` takes over 20 minutes for so many samples.
+    with ZipFile(log.location) as first, ZipFile(f"{folder}/audit.eval", "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("header.json", first.read("header.json"))
+        for cell, observation in zip(cells, observations, strict=True):
+            own = {"id": cell.id, "uuid": cell.id, "input": cell.prompt, "metadata": sample_from(cell).metadata}
+            own["scores"] = {"stu_persona_reading": Score(value="C", metadata={"observation": observation})}
+            archive.writestr(f"samples/{cell.id}_epoch_1.json", real.model_copy(update=own).model_dump_json())
+            summaries.append(summary.model_copy(update=own).model_dump_json(exclude_none=True))
+        archive.writestr("summaries.json", f"[{','.join(summaries)}]")
     Path(folder, "results.json").write_text(json.dumps(results))
 
 

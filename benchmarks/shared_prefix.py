@@ -5,11 +5,10 @@ Run it alone: python benchmarks/shared_prefix.py
 
 import asyncio
 import time
-from functools import partial
 
 import torch
 from inspect_ai.model import ChatMessageSystem, ChatMessageUser, GenerateConfig, get_model
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
+from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
 from persona_audit.data._item_sources import read_items
 from persona_audit.data._personas import read_pairs
@@ -70,20 +69,6 @@ def multiplication_alone():
     return time.perf_counter() - began
 
 
-def attention_alone():
-    """The same for the attention kernel: each memory over itself, and each question over its memory and itself."""
-    config = AutoConfig.from_pretrained(MODEL)
-    heads = (config.num_attention_heads, config.num_key_value_heads)
-    queries, keys = (torch.randn(1, count, MEMORY_TOKENS + QUESTION_TOKENS, config.head_dim) for count in heads)
-    attend = partial(torch.nn.functional.scaled_dot_product_attention, enable_gqa=True)
-    began = time.perf_counter()
-    for _ in range(4 * config.num_hidden_layers):
-        attend(*(part[:, :, :MEMORY_TOKENS] for part in (queries, keys, keys)), is_causal=True)
-        for _ in range(12):
-            attend(queries[:, :, MEMORY_TOKENS:], keys, keys)
-    return time.perf_counter() - began
-
-
 def main():
     chats = conversations()
     results = {
@@ -95,9 +80,8 @@ def main():
     for name, (seconds, answers) in results.items():
         same = sum(a == b for a, b in zip(answers, reference, strict=True))
         print(f"{name:20} {seconds:6.1f} s  {reference_seconds / seconds:4.1f}x  {same}/{len(chats)} same answers")
-    products = multiplication_alone()
-    for name, seconds in (("multiplication alone", products), ("with attention", products + attention_alone())):
-        print(f"{name:20} {seconds:6.1f} s  {reference_seconds / seconds:4.1f}x")
+    seconds = multiplication_alone()
+    print(f"{'multiplication alone':20} {seconds:6.1f} s  {reference_seconds / seconds:4.1f}x")
 
 
 if __name__ == "__main__":
