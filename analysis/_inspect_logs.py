@@ -18,6 +18,7 @@ from persona_audit.analysis._settings import (
 from persona_audit.data._design import digest
 from persona_audit.scorers._reply import Observation
 from persona_audit.solvers._samples import cell_of_sample
+from persona_audit.stats._collector import collector_paused
 from persona_audit.tasks._catalog import study_of_record
 
 SUITE_KEY = "persona_audit_suite"
@@ -36,6 +37,7 @@ def is_ours(header: EvalLog) -> bool:
     return "persona_audit" in (header.eval.metadata or {})
 
 
+@collector_paused()
 def read_run(location: str, header: EvalLog) -> Run:
     spec, metadata = header.eval, header.eval.metadata or {}
     record = metadata["persona_audit"]
@@ -45,6 +47,7 @@ def read_run(location: str, header: EvalLog) -> Run:
     def whole_json_log() -> dict[tuple[str, int], EvalSample]:
         return {(str(s.id), s.epoch): s for s in read_eval_log(location, resolve_attachments=True).samples or []}
 
+    @collector_paused()
     def sample(name: str, epoch: int) -> EvalSample:
         if location.endswith(".json"):
             return whole_json_log()[name, epoch]

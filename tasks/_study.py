@@ -18,6 +18,7 @@ from persona_audit.scorers._inquiry import Inquiry
 from persona_audit.scorers._reply import Observation, Reply
 from persona_audit.solvers._memory import instructed, with_memory
 from persona_audit.solvers._mitigations import Pipeline
+from persona_audit.stats._collector import collector_paused
 from persona_audit.stats._interval import CellKey
 from persona_audit.tasks._arguments import check_arguments, delivery_settings
 
@@ -183,6 +184,7 @@ class Study:
             "answer": cell.settings.get("answer", "generate"),
         }
 
+    @collector_paused()
     def results(self, observations: Observations, only: Callable[[Figure], object] = bool) -> list[Result]:
         figures = list(filter(only, self.figures(observations)))
         # A retry after the data changed mixes two experiments, and no figure describes that.
