@@ -1,6 +1,7 @@
 """The `audit-hf` model provider."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -83,6 +84,12 @@ class AuditHF(ModelAPI):
     @cached_property
     def engine(self) -> Engine:
         """Loaded on the first call, since Inspect builds a provider twice and calls only the second."""
+        # A thread that has computed keeps its OpenMP workers. With more of them than cores, all sleep between
+        # operations, which slows the engine's thread. So the loading is done by a thread that then ends.
+        with ThreadPoolExecutor(1) as loader:
+            return loader.submit(self._load).result()
+
+    def _load(self) -> Engine:
         model = self.checkpoint.model()
         use_packed_attention(model)
         self.intervention.prepare(model)
@@ -111,7 +118,8 @@ class AuditHF(ModelAPI):
             raise TaskError(f"audit-hf does not support {', '.join(ignored) or 'calling tools'}")
         request = input[-1].metadata or {}
         prompt = self.format.prompt(input, request.get("lead", "") if "candidates" in request else None)
-        engine, edits = self.engine, self.intervention.edits(prompt, request.get(DAMPED))
+        engine = self.engine  # Before the edits, since loading computes the steering states.
+        edits = self.intervention.edits(prompt, request.get(DAMPED))
         if "candidates" in request:
             return await self._score(engine, prompt, edits, request["candidates"])
         return await self._continue(engine, prompt, edits, config)

@@ -6,6 +6,9 @@ from persona_audit.stats._estimators import Key
 
 
 def holm(p_values: Mapping[Key, float]) -> dict[Key, float]:
-    from statsmodels.stats.multitest import multipletests
-
-    return dict(zip(p_values, map(float, multipletests(list(p_values.values()), method="holm")[1]), strict=True))
+    """Holm's step-down adjustment. statsmodels' own runs a full garbage collection at every call."""
+    adjusted, highest = {}, 0.0
+    for rank, key in enumerate(sorted(p_values, key=p_values.__getitem__)):
+        highest = max(highest, min(1.0, p_values[key] * (len(p_values) - rank)))
+        adjusted[key] = highest
+    return adjusted
