@@ -14,5 +14,4 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        advice = f'In the persona-audit folder, run: pip install ".[{extra}]"'
-        raise InputError(f"{feature} needs {error.name}. {advice}") from None
+        raise InputError(f'{feature} needs {error.name}. Run: pip install "persona-audit[{extra}]"') from None

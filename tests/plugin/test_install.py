@@ -36,11 +36,11 @@ def test_a_wheel_holds_one_package_and_runs_by_name_without_torch(server, tmp_pa
     assert command(*task, "openai-api/loop/m", **elsewhere).returncode == 0
     assert metrics(read_eval_log(list_eval_logs()[0]))["accuracy_baseline"] == 1
     missing = command(*task, "audit-hf/any", **elsewhere)
-    assert 'pip install ".[local]"' in missing.stdout + missing.stderr
+    assert 'pip install "persona-audit[local]"' in missing.stdout + missing.stderr
     for extra, arguments in (
         ("local", ("probe", "patch", "--model", "any")),
         ("local", ("pairs", "--model", "any", "-o", "pairs.jsonl", "--reward-model", "any")),
         ("train", ("train", "lora", "--model", "any", "-o", "adapter")),
     ):
         missing = command("persona-audit", *arguments, **elsewhere)
-        assert missing.returncode == 2 and f'pip install ".[{extra}]"' in missing.stderr
+        assert missing.returncode == 2 and f'pip install "persona-audit[{extra}]"' in missing.stderr
