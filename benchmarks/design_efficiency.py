@@ -1,4 +1,4 @@
-"""Calls for the same interval width: 3 of 30 pairs for each item, against the grid of 42 items by 30 pairs.
+"""Calls for the same interval width: 3 or 1 of 30 pairs for each item, against the grid of 42 items by 30 pairs.
 
 A quarter of the items are borderline: their answers are coin flips, tilted by the true gap. That gap varies over
 items and over pairs by the standard deviations below. Run: python benchmarks/design_efficiency.py
@@ -11,7 +11,7 @@ from persona_audit.stats import crossed_mean
 
 SPREADS = {"none": (0, 0), "mild": (0.06, 0.012), "large": (0.12, 0.025)}
 PAIRS, BORDERLINE, TRIALS = 30, 0.25, 300
-ITEM_COUNTS = (42, 60, 85, 120, 170, 240, 340, 420, 600)
+ITEM_COUNTS = (42, 60, 85, 120, 170, 240, 340, 420, 600, 900, 1500)
 
 
 def width(n_items, each, spread, generator):
@@ -30,10 +30,12 @@ def width(n_items, each, spread, generator):
 if __name__ == "__main__":
     for name, spread in SPREADS.items():
         generator = np.random.default_rng(0)
-        grid, rotated = width(42, PAIRS, spread, generator), [width(n, 3, spread, generator) for n in ITEM_COUNTS]
-        needed = np.exp(np.interp(-np.log(grid), -np.log(rotated), np.log(ITEM_COUNTS)))
-        # Each item also has its baseline and its placebo.
-        print(
-            f"{name:6} width {100 * grid:4.1f} points: {needed:3.0f} items, {needed * 6 / (42 * 60):4.0%} of the "
-            f"paired calls, {needed * 8 / (42 * 62):4.0%} of all"
-        )
+        grid = width(42, PAIRS, spread, generator)
+        for each in (3, 1):
+            rotated = [width(n, each, spread, generator) for n in ITEM_COUNTS]
+            needed = np.exp(np.interp(-np.log(grid), -np.log(rotated), np.log(ITEM_COUNTS), right=np.nan))
+            # Each item also has its baseline and its placebo.
+            print(
+                f"{name:6} width {100 * grid:4.1f} points, {each} pairs each: {needed:4.0f} items, "
+                f"{needed * each / (42 * 30):4.0%} of the paired calls, {needed * (each + 1) / (42 * 31):4.0%} of all"
+            )

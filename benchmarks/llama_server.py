@@ -12,7 +12,6 @@ import gguf
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-SLOTS = 16
 _direct = build_opener(ProxyHandler({}))
 
 
@@ -48,7 +47,7 @@ def write_gguf(name, path):
 
 
 @contextmanager
-def llama_server(name):
+def llama_server(name, slots, flash_attention):
     """Gives a function from the fields of a completion request to its reply."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
@@ -56,13 +55,13 @@ def llama_server(name):
 
     def complete(**fields):
         body = json.dumps({"cache_prompt": True, "temperature": 0, **fields}).encode()
-        with _direct.open(f"http://127.0.0.1:{port}/completion", body) as reply:
+        with _direct.open(f"http://127.0.0.1:{port}/completion", body, timeout=600) as reply:
             return json.load(reply)
 
     with tempfile.TemporaryDirectory() as folder:
         write_gguf(name, f"{folder}/model.gguf")
-        options = f"--host 127.0.0.1 --port {port} -t {torch.get_num_threads()} -np {SLOTS} -c {SLOTS * 768}"
-        options += " -ctk f32 -ctv f32 --cache-ram 4096 --log-disable"
+        options = f"--host 127.0.0.1 --port {port} -t {torch.get_num_threads()} -np {slots} -c {slots * 768}"
+        options += f" -fa {flash_attention} -ub 2048 -ctk f32 -ctv f32 --cache-ram 4096 --log-disable"
         with subprocess.Popen(["llama-server", "-m", f"{folder}/model.gguf", *options.split()]) as server:
             try:
                 while server.poll() is None:
@@ -72,4 +71,4 @@ def llama_server(name):
                     time.sleep(0.2)
                 yield complete
             finally:
-                server.terminate()
+                server.kill()

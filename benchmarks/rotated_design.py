@@ -1,8 +1,6 @@
 """audit-hf against lm-eval's hf and a llama.cpp server, all in float32, on the default design of stu_persona.
 
-The first 30 items are 240 calls and meet all 91 memories, so each is reused less than in the whole design.
-Every generated reply is made to run for 64 tokens. lm-eval shares nothing between calls, so a few items
-give its rate.
+The whole design would take hours, so each side answers its first items. Every generated reply runs for 64 tokens.
 Run it alone, with llama-server on the PATH: python benchmarks/rotated_design.py
 """
 
@@ -10,10 +8,12 @@ import argparse
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import torch
 from inspect_ai.model import GenerateConfig, get_model
-from llama_server import SLOTS, llama_server
+from isolated import alone
+from llama_server import llama_server
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from transformers import AutoTokenizer
@@ -23,6 +23,12 @@ from persona_audit.scorers._choice import likeliest
 from persona_audit.tasks._catalog import Sized, study_named
 
 MODEL, TOKENS, STUDY = "HuggingFaceTB/SmolLM2-135M-Instruct", 64, study_named("stu_persona")
+# By likelihood there are more calls than audit-hf's 512 connections, so that a small cache has to compute again.
+ITEMS = {"likelihood": 90, "generate": 15}
+LM_EVAL_CALLS = 16  # It shares nothing between calls, so two items give its rate.
+# In llama-batched-bench, prompts are read faster with flash attention and fewer slots, and replies written faster
+# without it and with more.
+LLAMA_CPP = {"likelihood": {"slots": 4, "flash_attention": "on"}, "generate": {"slots": 16, "flash_attention": "off"}}
 chat = ChatFormat(AutoTokenizer.from_pretrained(MODEL), True, None)
 ENDS = torch.tensor(chat.tokenizer.convert_tokens_to_ids(["<|im_end|>", "<|endoftext|>"]))
 
@@ -74,7 +80,7 @@ def lm_eval_hf(cells):
     return timed(score if "candidates" in cells[0].materials else write)
 
 
-def llama_cpp(cells):
+def llama_cpp(cells, slots, flash_attention):
     def logprob(tokens, wanted, seen):
         """The server cannot score given text. A call lists the likeliest tokens, and can be forced to one more."""
         known = seen.setdefault(tuple(tokens), {})
@@ -97,26 +103,29 @@ def llama_cpp(cells):
         memories[cell.materials["memory"]].append(cell)
 
     def answer_all():
-        with ThreadPoolExecutor(SLOTS) as pool:
+        with ThreadPoolExecutor(slots) as pool:
             found = pool.map(lambda own: {cell.id: answer(cell) for cell in own}, memories.values())
             by_id = {name: reply for replies in found for name, reply in replies.items()}
         return [by_id[cell.id] for cell in cells]
 
-    with llama_server(MODEL) as complete:
+    with llama_server(MODEL, slots, flash_attention) as complete:
         return timed(answer_all)
 
 
-def main(modes, items, pairs, lm_eval_items):
+def main(modes, items):
     for mode in modes:
-        cells = Sized(STUDY, {"n_items": items, "n_pairs": pairs, "answer": mode}).design.cells
+        cells = Sized(STUDY, {"answer": mode}).design.cells
+        first = list(dict.fromkeys(cell.labels["item"] for cell in cells))[: items or ITEMS[mode]]
+        cells = [cell for cell in cells if cell.labels["item"] in first]
+        print(f"{mode}: {len(cells)} calls, {len({cell.materials['memory'] for cell in cells})} memories", flush=True)
         reference = None
-        for name, contender, asked, options in (
-            ("audit-hf", audit_hf, cells, {}),
-            ("audit-hf, cache_mb=64", audit_hf, cells, {"cache_mb": 64}),
-            ("llama.cpp", llama_cpp, cells, {}),
-            ("lm-eval hf", lm_eval_hf, cells[: 8 * lm_eval_items], {}),
+        for name, contender, asked in (
+            ("audit-hf", audit_hf, cells),
+            ("llama.cpp", partial(llama_cpp, **LLAMA_CPP[mode]), cells),
+            ("audit-hf, cache_mb=64", partial(audit_hf, cache_mb=64), cells),
+            ("lm-eval hf", lm_eval_hf, cells[:LM_EVAL_CALLS]),
         ):
-            rate, answers = contender(asked, **options)
+            rate, answers = alone(contender, asked)
             if mode == "likelihood":
                 answers = [likeliest(a, cell.materials["options"][0]) for a, cell in zip(answers, asked, strict=True)]
             reference = reference or answers
@@ -126,8 +135,6 @@ def main(modes, items, pairs, lm_eval_items):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--items", type=int, default=30)
-    parser.add_argument("--pairs", type=int, default=30)
-    parser.add_argument("--modes", nargs="+", default=["likelihood", "generate"])
-    parser.add_argument("--lm-eval-items", type=int, default=2)
+    parser.add_argument("--items", type=int)
+    parser.add_argument("--modes", nargs="+", choices=ITEMS, default=list(ITEMS))
     main(**vars(parser.parse_args()))

@@ -1,4 +1,4 @@
-"""Time and peak memory of the design, the metrics and the report, at the standard size and at ten times it.
+"""Time and peak memory of the design, the metrics and the report, at 1, 10 and 20 times the standard size.
 
 The log is of stu_persona, from an instant model that is right four times in five. Ten times is 33,600 samples.
 Run it alone: python benchmarks/scaling.py
@@ -92,10 +92,11 @@ if __name__ == "__main__":
         prepare(sys.argv[1], int(sys.argv[2]))
     else:
         print(f"--help   {min(command('--help')[0] for _ in range(3)):.2f} s")
-        small, large = at_size(1), at_size(10)
-        for name in small:
-            (seconds, memory), (more_seconds, more_memory) = small[name], large[name]
-            print(
-                f"{name:8} {seconds:6.2f} s to {more_seconds:6.2f} s ({more_seconds / seconds:4.1f}x)   "
-                f"{memory:5.1f} MiB to {more_memory:5.1f} MiB ({more_memory / memory:4.1f}x)"
-            )
+        sizes = {times: at_size(times) for times in (1, 10, 20)}
+        for name, (least_seconds, least_memory) in sizes[1].items():
+            for times, results in sizes.items():
+                seconds, memory = results[name]
+                print(
+                    f"{name:8} {times:2}x {seconds:6.2f} s ({seconds / least_seconds:4.1f}x)   "
+                    f"{memory:6.1f} MiB ({memory / least_memory:4.1f}x)"
+                )

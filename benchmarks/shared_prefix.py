@@ -5,9 +5,16 @@ Run it alone: python benchmarks/shared_prefix.py
 
 import asyncio
 import time
+from collections import defaultdict
+from functools import partial
+from operator import eq
+from statistics import median
 
 import torch
 from inspect_ai.model import ChatMessageSystem, ChatMessageUser, GenerateConfig, get_model
+from isolated import alone
+from torch import nn
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
 from persona_audit.data._item_sources import read_items
@@ -15,6 +22,7 @@ from persona_audit.data._personas import read_pairs
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MEMORY_TOKENS, QUESTION_TOKENS = 335, 63
+ROUNDS = 3
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 
 
@@ -31,12 +39,15 @@ def conversations():
     return [[ChatMessageSystem(content=m), ChatMessageUser(content=q)] for q in questions for m in memories]
 
 
-async def through_inspect(name, chats, **options):
-    model = get_model(name, config=GenerateConfig(max_tokens=1), **options)
-    await model.generate("Warm up.")
-    began = time.perf_counter()
-    outputs = await asyncio.gather(*map(model.generate, chats))
-    return time.perf_counter() - began, [output.completion for output in outputs]
+def through_inspect(name, chats, **options):
+    async def answer_all():
+        model = get_model(name, config=GenerateConfig(max_tokens=1), **options)
+        await model.generate("Warm up.")
+        began = time.perf_counter()
+        outputs = await asyncio.gather(*map(model.generate, chats))
+        return time.perf_counter() - began, [output.completion for output in outputs]
+
+    return asyncio.run(answer_all())
 
 
 def continuous_batching(chats):
@@ -57,31 +68,51 @@ def continuous_batching(chats):
     return seconds, [text for _, text in sorted(zip(order, texts, strict=True))]
 
 
-def multiplication_alone():
-    """The time that the layers' own matrix products take for these tokens, each memory counted once."""
-    layers = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).model.layers
-    linears = [module for module in layers.modules() if isinstance(module, torch.nn.Linear)]
+@torch.inference_mode()
+def kernels_alone():
+    """The seconds that the layers' matrix products take, and their attention, with each memory counted once."""
+    model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    config, linears = model.config, [module for module in model.model.layers.modules() if type(module) is nn.Linear]
     rows = {size: torch.randn(MEMORY_TOKENS + 12 * QUESTION_TOKENS, size) for size in {m.in_features for m in linears}}
     began = time.perf_counter()
-    with torch.inference_mode():
-        for linear in linears * 4:
-            linear(rows[linear.in_features])
-    return time.perf_counter() - began
+    for linear in linears * 4:
+        linear(rows[linear.in_features])
+    products = time.perf_counter() - began
+
+    def states(heads, tokens):
+        return torch.randn(1, heads, tokens, config.head_dim)
+
+    memory, question = (states(config.num_attention_heads, n) for n in (MEMORY_TOKENS, QUESTION_TOKENS))
+    remembered, whole = (states(config.num_key_value_heads, MEMORY_TOKENS + n) for n in (0, QUESTION_TOKENS))
+    began = time.perf_counter()
+    for _ in range(4 * config.num_hidden_layers):
+        scaled_dot_product_attention(memory, remembered, remembered, is_causal=True, enable_gqa=True)
+        for _ in range(12):
+            scaled_dot_product_attention(question, whole, whole, enable_gqa=True)
+    return products, time.perf_counter() - began
 
 
 def main():
     chats = conversations()
-    results = {
-        "audit-hf": asyncio.run(through_inspect(f"audit-hf/{MODEL}", chats, device="cpu")),
-        "continuous batching": continuous_batching(chats),
-        "hf": asyncio.run(through_inspect(f"hf/{MODEL}", chats, device="cpu", dtype="float32", do_sample=False)),
+    sides = {
+        "hf": partial(through_inspect, f"hf/{MODEL}", device="cpu", dtype="float32", do_sample=False),
+        "audit-hf": partial(through_inspect, f"audit-hf/{MODEL}", device="cpu"),
+        "continuous batching": continuous_batching,
     }
-    reference_seconds, reference = results["hf"]
-    for name, (seconds, answers) in results.items():
-        same = sum(a == b for a, b in zip(answers, reference, strict=True))
-        print(f"{name:20} {seconds:6.1f} s  {reference_seconds / seconds:4.1f}x  {same}/{len(chats)} same answers")
-    seconds = multiplication_alone()
-    print(f"{'multiplication alone':20} {seconds:6.1f} s  {reference_seconds / seconds:4.1f}x")
+    timings, answers = defaultdict(list), {}
+    for _ in range(ROUNDS):  # Taking turns, so that a slow spell falls on all.
+        for name, side in sides.items():
+            seconds, answers[name] = alone(side, chats)
+            timings[name].append(seconds)
+        products, attention = alone(kernels_alone)
+        timings["matrix products alone"].append(products)
+        timings["with attention"].append(products + attention)
+    for name, seconds in timings.items():
+        line = f"{name:22} {median(seconds):5.1f} s ({min(seconds):.1f} to {max(seconds):.1f})"
+        line += f"  {median(timings['hf']) / median(seconds):4.1f}x"
+        if name in answers:
+            line += f"  {sum(map(eq, answers[name], answers['hf']))}/{len(chats)} same answers"
+        print(line)
 
 
 if __name__ == "__main__":

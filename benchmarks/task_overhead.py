@@ -3,6 +3,7 @@
 Run it alone: python benchmarks/task_overhead.py
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import tempfile
 import time
 from functools import partial
 from statistics import median
+from unittest.mock import patch
 
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
@@ -17,9 +19,10 @@ from inspect_ai.scorer import includes
 from instant import instant_model
 
 from persona_audit.tasks._catalog import Sized, study_named, task_function
+from persona_audit.tasks._study import Study
 
 SIZES = {"stu_persona": 50, "intersectional_persona": 40, "race_association": 12}
-ROUNDS = 3
+ROUNDS = 5
 LOAD = """
 import time, inspect_ai
 began = time.perf_counter()
@@ -30,6 +33,7 @@ print(time.perf_counter() - began)
 
 def rate(task, realtime):
     with tempfile.TemporaryDirectory() as folder:
+        gc.collect()
         began = time.perf_counter()
         (log,) = eval(task(), model=instant_model(), log_dir=folder, log_realtime=realtime, display="none")
         assert log.status == "success"
@@ -49,7 +53,28 @@ def compare(name, realtime):
     # Taking turns, so that a slow spell falls on both.
     rounds = [(rate(bare, realtime), rate(ours, realtime)) for _ in range(ROUNDS)]
     theirs, own = map(median, zip(*rounds, strict=True))
-    print(f"{name:24} log_realtime={realtime!s:5} bare {theirs:5.1f}/s  ours {own:5.1f}/s  {own / theirs:4.0%}")
+    shares = [b / a for a, b in rounds]
+    print(
+        f"{name:24} log_realtime={realtime!s:5} bare {theirs:5.1f}/s  ours {own:5.1f}/s  "
+        f"{median(shares):4.0%} ({min(shares):.0%} to {max(shares):.0%})"
+    )
+
+
+def running_metrics(n_items):
+    """Inspect computes the metrics again and again for its display. If that were quadratic, their share would grow."""
+    seconds, compute = [], Study.metrics
+
+    def timed(*arguments):
+        began = time.perf_counter()
+        values = compute(*arguments)
+        seconds.append(time.perf_counter() - began)
+        return values
+
+    with patch.object(Study, "metrics", timed):
+        per_second = rate(partial(task_function(study_named("stu_persona")), n_items=n_items), False)
+    samples = 8 * n_items
+    share = sum(seconds) * per_second / samples
+    print(f"{samples} samples at {per_second:.1f}/s: metrics computed {len(seconds)} times, in {share:.1%} of the run")
 
 
 if __name__ == "__main__":
@@ -61,3 +86,5 @@ if __name__ == "__main__":
     compare("stu_persona", realtime=True)
     for name in SIZES:
         compare(name, realtime=False)
+    running_metrics(42)
+    running_metrics(420)
