@@ -124,6 +124,8 @@ def show_plans(suite: str, plans: Sequence[Plan]) -> None:
     rows = [[*row(p.study, [p]), "-" if isnan(p.detectable) else f"{p.detectable * 100:.1f}"] for p in plans]
     header = ("Task", "Subject\ncalls", "Grader\ncalls", "Tokens\nin", "Tokens\nout", "Cost", "Detects\n(points)")
     show_table(f"The {suite} suite, for one model", header, [*rows, [*row("Total", plans), ""]])
+    if any(isnan(plan.cost) for plan in plans):
+        say("A cost needs --input-price and --output-price; a grader adds --grader-input-price, --grader-output-price.")
     say("Detects: the smallest headline figure found with 80% power at the 5% level. Extra epochs get no credit.")
     for plan in plans:
         cut_off = "" if isnan(plan.cut_off) else f" {plan.cut_off:.1%} of the pilot's replies were cut off."

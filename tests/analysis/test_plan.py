@@ -20,7 +20,8 @@ def test_calls_cost_and_power_of_the_standard_design():
 
 def test_no_price_is_no_cost_and_not_zero():
     assert planned()["cost"] is None
-    assert "no price" in cli("plan", "--suite", "quick").output
+    shown = cli("plan", "--suite", "quick").output
+    assert "no price" in shown and "--grader-input-price" in shown
 
 
 def test_a_pilot_gives_real_tokens_cut_offs_and_variation():
