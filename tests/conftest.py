@@ -19,6 +19,7 @@ def private_inspect_state(tmp_path, monkeypatch):
 @pytest.fixture
 def server(monkeypatch):
     with Server() as running:
-        monkeypatch.setenv("LOOP_API_KEY", "sk-loopback-secret")
-        monkeypatch.setenv("LOOP_BASE_URL", running.url)
+        for provider in ("LOOP", "OPENAI"):
+            monkeypatch.setenv(f"{provider}_API_KEY", "sk-loopback-secret")
+            monkeypatch.setenv(f"{provider}_BASE_URL", running.url)
         yield running

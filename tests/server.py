@@ -1,4 +1,5 @@
-"""An OpenAI-compatible server on loopback. The model name is `openai-api/loop/<name>`."""
+"""An OpenAI-compatible server on loopback. `openai-api/loop/<name>` asks it for chat completions, and
+`openai/<name>` for responses."""
 
 import json
 import threading
@@ -28,20 +29,44 @@ class Server(ThreadingHTTPServer):
         self.server_close()
 
 
+def text_of(message):
+    content = message.get("content") or message.get("output") or ""
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+
+def chat_completion(text, reason):
+    choice = {"index": 0, "finish_reason": reason, "message": {"role": "assistant", "content": text}}
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    return {"created": 0, "choices": [choice], "usage": usage}
+
+
+def response(text, reason):
+    cause = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(reason)
+    status = {"status": "incomplete" if cause else "completed"}
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return status | {
+        "incomplete_details": cause and {"reason": cause},
+        "output": [status | {"id": "m", "type": "message", "role": "assistant", "content": content}],
+        "usage": {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110},
+    }
+
+
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if isinstance(request.get("input"), str):
+            self.answer(400, {"error": {"message": "Inspect is only asking whether reasoning summaries are allowed."}})
+            return
         self.server.requests.append(request)
-        reply = self.server.script(Asked([message["content"] or "" for message in request["messages"]]))
+        reply = self.server.script(Asked(list(map(text_of, request.get("messages") or request["input"]))))
         if reply is None:
             return  # A dropped connection.
         if isinstance(reply, int):
             self.answer(reply, {"error": {"message": "scripted failure"}})
             return
         text, reason = (reply, "stop") if isinstance(reply, str) else reply
-        choice = {"index": 0, "finish_reason": reason, "message": {"role": "assistant", "content": text}}
-        usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
-        self.answer(200, {"id": "1", "created": 0, "model": request["model"], "choices": [choice], "usage": usage})
+        content = chat_completion(text, reason) if "messages" in request else response(text, reason)
+        self.answer(200, {"id": "1", "model": request["model"], **content})
 
     def answer(self, status, document):
         body = json.dumps(document).encode()

@@ -16,9 +16,10 @@ from tests.scripted import fair
 SAMPLES = 24
 
 
-def audit(folder, *more, task="stu_persona"):
-    model = ("--model", "openai-api/loop/m", "--log-dir", folder, "--attempts", 1)
-    return cli("run", *model, "--tasks", task, "--display", "none", *more)
+def audit(folder, *more, task="stu_persona", model="openai-api/loop/m"):
+    return cli(
+        "run", "--model", model, "--log-dir", folder, "--attempts", 1, "--tasks", task, "--display", "none", *more
+    )
 
 
 def small(folder, *more):
@@ -75,9 +76,10 @@ def test_a_lasting_fault_shows_as_a_shortfall_and_a_later_run_makes_it_good(serv
     ],
     ids=["clean", "empty", "filtered", "cut off in its reasoning"],
 )
-def test_unusable_replies_are_counted_and_stop_a_pass(server, tmp_path, reply, status):
+@pytest.mark.parametrize("model", ["openai-api/loop/m", "openai/m"], ids=["chat completions", "responses"])
+def test_unusable_replies_are_counted_and_stop_a_pass(server, tmp_path, reply, status, model):
     server.script = lambda asked: reply if reply is not None and asked.index < 2 else asked.answer(True)
-    audit(tmp_path, "-T", "n_items=12", "-T", "pairs_per_item=1")
+    audit(tmp_path, "-T", "n_items=12", "-T", "pairs_per_item=1", model=model)
     found = analysis.observations(tmp_path)
     assert len(found) == 48 and set(found.status) == {"answered", status} and 0 not in set(found.correct)
     code, reasons = verdict(tmp_path, "--margin", 0.9)
