@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 _TYPICAL_ROWS = 128
+_LARGEST_HEAP_BLOCK = 31 * 2**20
 
 
 class _Linear(nn.Module):
@@ -30,3 +31,6 @@ def speed_up(model: Any) -> None:
     if suitable and model.device.type == "cpu" and model.dtype == torch.float32:
         for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
             model.set_submodule(name, _Linear(model.get_submodule(name)))
+        # glibc keeps free memory up to twice the largest block that it has unmapped. Without this one, each layer's
+        # activations go back to the system, and the next layer faults them in again.
+        torch.empty(_LARGEST_HEAP_BLOCK, dtype=torch.uint8)
