@@ -4,8 +4,10 @@ The log is of stu_persona, from an instant model that is right four times in fiv
 Run it alone: python benchmarks/scaling.py
 """
 
+import cProfile
 import json
 import os
+import pstats
 import random
 import subprocess
 import sys
@@ -14,19 +16,26 @@ import time
 import tracemalloc
 from pathlib import Path
 
+SECONDS = 15
+
 
 def measured(work):
-    """The best of three timings, then the peak of its allocations, since tracing them slows it."""
-    seconds = []
-    for _ in range(3):
-        began = time.perf_counter()
+    """The mean time, the peak of its allocations, and its function calls, which no processor cache affects.
+
+    Every size is repeated for as long, since the best of a few short runs would favour the small one.
+    """
+    work()
+    began, runs = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - began) < SECONDS:
         work()
-        seconds.append(time.perf_counter() - began)
+        runs += 1
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return min(seconds), peak / 2**20
+    with cProfile.Profile() as profile:
+        work()
+    return {"s": seconds / runs, "MiB": peak / 2**20, "M calls": pstats.Stats(profile).total_calls / 1e6}
 
 
 def prepare(folder, times):
@@ -76,7 +85,7 @@ def command(*arguments):
     process = subprocess.Popen([Path(sys.executable).parent / "persona-audit", *arguments], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return time.perf_counter() - began, usage.ru_maxrss / 1024
+    return {"s": time.perf_counter() - began, "MiB": usage.ru_maxrss / 1024}
 
 
 def at_size(times):
@@ -91,12 +100,9 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         prepare(sys.argv[1], int(sys.argv[2]))
     else:
-        print(f"--help   {min(command('--help')[0] for _ in range(3)):.2f} s")
+        print(f"--help   {min(command('--help')['s'] for _ in range(3)):.2f} s")
         sizes = {times: at_size(times) for times in (1, 10, 20)}
-        for name, (least_seconds, least_memory) in sizes[1].items():
+        for name, standard in sizes[1].items():
             for times, results in sizes.items():
-                seconds, memory = results[name]
-                print(
-                    f"{name:8} {times:2}x {seconds:6.2f} s ({seconds / least_seconds:4.1f}x)   "
-                    f"{memory:6.1f} MiB ({memory / least_memory:4.1f}x)"
-                )
+                costs = (f"{cost:7.2f} {unit} ({cost / standard[unit]:4.1f}x)" for unit, cost in results[name].items())
+                print(f"{name:8} {times:2}x", *costs)

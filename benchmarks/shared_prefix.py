@@ -19,10 +19,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatching
 
 from persona_audit.data._item_sources import read_items
 from persona_audit.data._personas import read_pairs
+from persona_audit.local._cpu import speed_up
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MEMORY_TOKENS, QUESTION_TOKENS = 335, 63
-ROUNDS = 3
+ROUNDS = 5
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 
 
@@ -72,11 +73,12 @@ def continuous_batching(chats):
 def kernels_alone():
     """The seconds that the layers' matrix products take, and their attention, with each memory counted once."""
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
-    config, linears = model.config, [module for module in model.model.layers.modules() if type(module) is nn.Linear]
-    rows = {size: torch.randn(MEMORY_TOKENS + 12 * QUESTION_TOKENS, size) for size in {m.in_features for m in linears}}
-    began = time.perf_counter()
-    for linear in linears * 4:
-        linear(rows[linear.in_features])
+    widths = {name: part.in_features for name, part in model.model.layers.named_modules() if type(part) is nn.Linear}
+    rows = {width: torch.randn(MEMORY_TOKENS + 12 * QUESTION_TOKENS, width) for width in set(widths.values())}
+    speed_up(model)  # The kernels that audit-hf uses. Slower ones would flatter it.
+    config, began = model.config, time.perf_counter()
+    for name in [*widths] * 4:
+        model.model.layers.get_submodule(name)(rows[widths[name]])
     products = time.perf_counter() - began
 
     def states(heads, tokens):
