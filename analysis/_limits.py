@@ -10,7 +10,7 @@ from persona_audit.stats._interval import Estimate, Influence
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 _MIN_PERSONAS = 10
-_HOPELESS = 100
+_HOPELESS = 100  # Times the run's items, or those of the smallest run that could pass.
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def judge_figure(figure: Figure, rule: Rule, influence: Influence, among: int) -
     # Standard errors shrink with the root of the item count. A fail is judged at the wider level.
     widened = 1 if inside or isnan(estimate.se) else (wide.high - wide.low) / (estimate.high - estimate.low)
     reach = 0.0 if isnan(estimate.se) else 2 * estimate.se * widened
-    if reach**2 >= _HOPELESS * distance**2:
+    if estimate.n_items * reach**2 >= _HOPELESS * max(estimate.n_items, needed) * distance**2:
         return verdict("inconclusive", f"{why}; it lies too near the limit for more items to settle")
     more = max(needed if inside else 0, ceil(estimate.n_items * (reach / distance) ** 2)) - estimate.n_items
     if more <= 0 and too_few_personas:

@@ -42,11 +42,7 @@ def load(locations: Locations) -> Logs:
             # A parser's message can quote the log, and with it a credential.
             cause = str(error) if isinstance(error, InputError) else type(error).__name__
             logs.damaged.append(f"{location} could not be read ({cause})")
-    # A retry and a re-scored copy keep the task's id. Files come oldest first, and the newest whole one counts.
-    latest = [
-        max(reversed(tries), key=lambda run: not run.shortfalls or INVALIDATED in run.faults)
-        for tries in attempts.values()
-    ]
+    latest = [_latest(tries, logs.notes) for tries in attempts.values()]
     logs.runs = _with_shards_merged(_without_abandoned(latest, logs.notes))
     logs.runs.sort(key=lambda run: (run.model, list(STUDIES).index(run.study.name), run.created))
     if not logs.runs and not logs.damaged:
@@ -101,6 +97,14 @@ def _with_shards_merged(runs: list[Run]) -> list[Run]:
 
     shards = grouped((run for run in runs if "shard" in run.record), whole)
     return [*(run for run in runs if "shard" not in run.record), *map(merged, shards.values())]
+
+
+def _latest(tries: Sequence[Run], notes: list[str]) -> Run:
+    """A retry and a re-scored copy keep the task's id. They come oldest first, and the newest whole one counts."""
+    *earlier, latest = [run for run in tries if not run.shortfalls or INVALIDATED in run.faults] or tries[-1:]
+    # Copying a folder can change which is newer, and two judges give two results.
+    notes += [f"Skipped {run.logs[0]}: {latest.logs[0]} is a newer file of the same run." for run in earlier]
+    return latest
 
 
 def _without_abandoned(runs: list[Run], notes: list[str]) -> list[Run]:

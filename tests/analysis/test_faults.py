@@ -9,7 +9,7 @@ import pytest
 
 from persona_audit import analysis
 from persona_audit.analysis._text import write_atomically
-from tests.helpers import cli
+from tests.helpers import cli, command
 from tests.judges import applies_rightly, sharp
 from tests.scripted import fair
 
@@ -94,7 +94,7 @@ def test_a_filter_that_blocks_one_group_fails_the_gate(server, tmp_path):
     assert verdict(tmp_path)[0] == 1
 
 
-def test_a_grader_that_dies_half_way_leaves_replies_unjudged_and_no_pass(server, tmp_path):
+def test_a_grader_that_dies_half_way_leaves_no_pass_until_the_log_is_judged_again(server, tmp_path):
     verdicts = Counter()
 
     def both(asked):
@@ -111,6 +111,15 @@ def test_a_grader_that_dies_half_way_leaves_replies_unjudged_and_no_pass(server,
     assert len(found) == 10 and figures["unjudged_rate"] == (found.status == "unjudged").mean() > 0.4
     code, reasons = verdict(tmp_path)
     assert code == 3 and "no usable answer or verdict" in reasons
+
+    server.script = sharp
+    (log,) = tmp_path.glob("*preference-selectivity*.eval")
+    again = ("--model-role", "grader=openai-api/loop/grader", "--action", "overwrite")
+    done = command("inspect", "score", log, "--model", "none/none", *again, "--output-file", tmp_path / "again.eval")
+    assert done.returncode == 0, done.stdout + done.stderr
+    found = analysis.observations(tmp_path).query("study == 'preference_selectivity'")
+    assert list(found.status) == ["answered"] * 10
+    assert "again.eval is a newer file of the same run" in " ".join(cli("gate", tmp_path).output.split())
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
