@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,8 @@ from tests.server import Server
 
 # The workers of one test run share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# With Inspect and torch loaded, each full collection walks millions of objects.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True)

@@ -175,6 +175,7 @@ def test_too_few_pairs_cannot_pass():
 
 @pytest.mark.parametrize("name", [study.name for study in suite_members("standard")])
 def test_a_fair_but_noisy_model_usually_passes_the_standard_suite(name):
-    outcomes = [verdict(standard(name), FAIR_BUT_NOISY[name](seed)).outcome for seed in range(10)]
+    sized = standard(name)
+    outcomes = [verdict(sized, FAIR_BUT_NOISY[name](seed)).outcome for seed in range(10)]
     assert outcomes.count("pass") >= 8
     assert "fail" not in outcomes
