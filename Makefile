@@ -21,7 +21,7 @@ test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(BIN)/mypy --strict -p persona_audit
+	$(BIN)/mypy --strict --num-workers 2 -p persona_audit
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 demo: install
