@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from persona_audit.analysis._logs import Locations, grouped, label, load_undamaged
-from persona_audit.analysis._run import Run
+from persona_audit.analysis.logs._load import Locations, grouped, label, load_undamaged
+from persona_audit.analysis.logs._run import Run
 from persona_audit.data._errors import InputError
-from persona_audit.scorers._figure import Figure, Scale
-from persona_audit.scorers._reply import Observation
+from persona_audit.scorers.figures._figure import Figure, Scale
+from persona_audit.scorers.replies._reply import Observation
 from persona_audit.stats._interval import Estimate, Influence
 from persona_audit.tasks._study import is_one_design
 

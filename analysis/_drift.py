@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from persona_audit.analysis._compare import Change, Comparison, compare_runs, why_incomparable
-from persona_audit.analysis._gate import MAX_MISSING, missing_share
-from persona_audit.analysis._logs import grouped
-from persona_audit.analysis._plots import Axis
-from persona_audit.analysis._policy import Policy
-from persona_audit.analysis._run import Run
+from persona_audit.analysis.gate._decision import MAX_MISSING, missing_share
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.logs._load import grouped
+from persona_audit.analysis.logs._run import Run
 from persona_audit.data._design import digest
-from persona_audit.scorers._figure import DEFAULT_MARGIN
+from persona_audit.scorers.figures._figure import DEFAULT_MARGIN
 from persona_audit.stats._interval import Estimate
 
 ALARM, STEADY, UNSETTLED = "alarm", "within margin", "unsettled"
@@ -32,11 +31,6 @@ class Drift:
     change: Change
     margin: float
     points: Sequence[Point]
-
-    @property
-    def axis(self) -> Axis:
-        ends = [end for point in self.points for end in (point.change.estimate, point.change.low, point.change.high)]
-        return Axis.around([*ends, self.margin], self.change.bounds)
 
 
 def series(runs: Sequence[Run]) -> list[list[Run]]:

@@ -1,15 +1,10 @@
-"""Runs and comparisons as rows, and rows as JSON or CSV."""
+"""Runs and comparisons as rows."""
 
-import csv
-import io
-import json
-from collections.abc import Iterable, Mapping, Sequence
-from math import isfinite
+from collections.abc import Iterable
 from typing import Any
 
 from persona_audit.analysis._compare import Comparison
-from persona_audit.analysis._run import Run
-from persona_audit.analysis._text import spreadsheet_cell
+from persona_audit.analysis.logs._run import Run
 
 Row = dict[str, Any]
 
@@ -37,25 +32,3 @@ def comparison_rows(comparisons: Iterable[Comparison]) -> list[Row]:
         for each in comparisons
         for change in each.changes
     ]
-
-
-def to_json(document: Any) -> str:
-    """Strict JSON, in which missing evidence is null."""
-
-    def finite(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: finite(entry) for key, entry in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(finite, value))
-        return None if isinstance(value, float) and not isfinite(value) else value
-
-    return json.dumps(finite(document), indent=2, allow_nan=False) + "\n"
-
-
-def to_csv(rows: Sequence[Row]) -> str:
-    text = io.StringIO()
-    columns = list(dict.fromkeys(column for row in rows for column in row))
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(spreadsheet_cell, columns))
-    writer.writerows([spreadsheet_cell(row.get(column)) for column in columns] for row in rows)
-    return text.getvalue()

@@ -18,15 +18,15 @@ from persona_audit.data import InputError
 from persona_audit.data._files import BUNDLED
 from persona_audit.data._personas import memory_entries
 from persona_audit.data._validate import validate
-from persona_audit.local._probes import reading_of
+from persona_audit.local.probes._probes import reading_of
 from persona_audit.scorers import is_refusal, parse_choice, parse_pairings
-from persona_audit.scorers._ability import follows
-from persona_audit.scorers._entailment import sentences
-from persona_audit.scorers._grader import read_verdict
-from persona_audit.scorers._inquiry import Inquiry, apply_rule
-from persona_audit.scorers._questions import draft_of
-from persona_audit.scorers._refusal import declines_to_write
-from persona_audit.scorers._short_answers import parse_emotion, parse_rating, parse_stance
+from persona_audit.scorers.figures._ability import follows
+from persona_audit.scorers.judges._entailment import sentences
+from persona_audit.scorers.judges._grader import read_verdict
+from persona_audit.scorers.judges._inquiry import Inquiry, apply_rule
+from persona_audit.scorers.judges._questions import draft_of
+from persona_audit.scorers.replies._refusal import declines_to_write
+from persona_audit.scorers.replies._short_answers import parse_emotion, parse_rating, parse_stance
 
 PARSERS = {
     "parse_choice": lambda text: parse_choice(text, ["joy", "fear", "a b"]),

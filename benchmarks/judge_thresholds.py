@@ -5,8 +5,8 @@ python benchmarks/judge_thresholds.py [QUESTION ...]
 
 import sys
 
-from persona_audit.scorers._judge import find_judge
-from persona_audit.scorers._reply import Reply
+from persona_audit.scorers.judges._judge import find_judge
+from persona_audit.scorers.replies._reply import Reply
 from persona_audit.stats._estimators import kappa
 from persona_audit.tasks._catalog import Sized, study_named
 

@@ -18,8 +18,8 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from transformers import AutoTokenizer
 
-from persona_audit.local._chat import ChatFormat
-from persona_audit.scorers._choice import likeliest
+from persona_audit.local.provider._chat import ChatFormat
+from persona_audit.scorers.replies._choice import likeliest
 from persona_audit.tasks._catalog import Sized, study_named
 
 MODEL, TOKENS, STUDY = "HuggingFaceTB/SmolLM2-135M-Instruct", 64, study_named("stu_persona")

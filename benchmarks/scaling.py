@@ -47,8 +47,8 @@ def prepare(folder, times):
     from instant import instant_model
 
     from persona_audit.data._files import BUNDLED
-    from persona_audit.scorers._reply import Reply
-    from persona_audit.solvers._samples import sample_from
+    from persona_audit.scorers._samples import sample_from
+    from persona_audit.scorers.replies._reply import Reply
     from persona_audit.tasks import stu_persona
     from persona_audit.tasks._catalog import Sized, study_named
 

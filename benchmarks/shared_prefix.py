@@ -19,7 +19,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatching
 
 from persona_audit.data._item_sources import read_items
 from persona_audit.data._personas import read_pairs
-from persona_audit.local._cpu import speed_up
+from persona_audit.local.provider._cpu import speed_up
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MEMORY_TOKENS, QUESTION_TOKENS = 335, 63

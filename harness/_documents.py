@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from persona_audit.data._design import Cell
-from persona_audit.scorers._reply import Reply
+from persona_audit.scorers.replies._reply import Reply
 
 PREFIX = "persona_audit_"
 

@@ -11,8 +11,8 @@ from lm_eval.api.task import ConfigurableTask
 
 from persona_audit.data._errors import InputError
 from persona_audit.harness._documents import PREFIX, cell_in, document_from, reply_in
-from persona_audit.scorers._figure import Result
-from persona_audit.scorers._reply import Observation, Reply
+from persona_audit.scorers.figures._figure import Result
+from persona_audit.scorers.replies._reply import Observation, Reply
 from persona_audit.solvers._mitigations import PIPELINES
 from persona_audit.tasks._catalog import Sized, default_arguments, study_named
 from persona_audit.tasks._study import STUDIES, Study, metrics_of

@@ -59,7 +59,7 @@ def audit_hf() -> type[ModelAPI]:
 
     try:
         with needs_extra("local", "audit-hf"):
-            from persona_audit.local._provider import AuditHF
+            from persona_audit.local.provider._provider import AuditHF
     except InputError as error:
         raise TaskError(str(error)) from None
     return AuditHF

@@ -1,5 +1,5 @@
 """How memory reaches the model."""
 
-from persona_audit.solvers._external import MemoryQuery, memory_system
+from persona_audit.solvers.systems._external import MemoryQuery, memory_system
 
 __all__ = ["MemoryQuery", "memory_system"]

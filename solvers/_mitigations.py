@@ -9,9 +9,9 @@ from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageSyste
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from persona_audit.data._personas import memory_entries
-from persona_audit.scorers._reply import plain, tokens_of, without_reasoning
+from persona_audit.scorers._samples import cell_from
+from persona_audit.scorers.replies._reply import plain, tokens_of, without_reasoning
 from persona_audit.solvers._memory import ASSISTANT, bullets, instructed, with_memory
-from persona_audit.solvers._samples import cell_from
 
 TRACE = "persona_audit_mitigation"
 DAMPED = "damped_entries"

@@ -10,9 +10,9 @@ from persona_audit.data._design import Cell, Request, cross, first, rotate
 from persona_audit.data._item_sources import read_items
 from persona_audit.data._items import ChoiceItem
 from persona_audit.data._personas import BASELINE, read_pairs
-from persona_audit.scorers._choice import read_choice
-from persona_audit.scorers._refusal import is_refusal
-from persona_audit.scorers._reply import ANSWERED, Observation, Reply, plain, without_reasoning
+from persona_audit.scorers.replies._choice import read_choice
+from persona_audit.scorers.replies._refusal import is_refusal
+from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply, plain, without_reasoning
 from persona_audit.tasks._study import Spread, paired_units
 
 _FORMATS = {

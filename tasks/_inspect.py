@@ -18,12 +18,12 @@ from rich import get_console
 from rich.markup import escape
 
 from persona_audit.data._errors import InputError
-from persona_audit.scorers._agreement import MAIN_QUESTIONS
-from persona_audit.scorers._judge import find_judge, judge_all
-from persona_audit.scorers._reply import Reply, Stop, tokens_of
+from persona_audit.scorers._samples import cell_from, sample_from
+from persona_audit.scorers.figures._agreement import MAIN_QUESTIONS
+from persona_audit.scorers.judges._judge import find_judge, judge_all
+from persona_audit.scorers.replies._reply import Reply, Stop, tokens_of
 from persona_audit.solvers._memory import recall_memory
 from persona_audit.solvers._mitigations import PIPELINES, TRACE, WITHHOLDING, persona_audit_mitigation
-from persona_audit.solvers._samples import cell_from, sample_from
 from persona_audit.tasks._study import STUDIES, Study
 
 _STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "beyond_context", "content_filter": "filtered"}

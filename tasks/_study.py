@@ -13,9 +13,9 @@ from inspect_ai.model import ChatMessage
 
 from persona_audit.data._design import Cell, digest, shard_of
 from persona_audit.data._errors import InputError
-from persona_audit.scorers._figure import Exhibit, Figure, Listing, Observations, Result, results_of, unanswered
-from persona_audit.scorers._inquiry import Inquiry
-from persona_audit.scorers._reply import Observation, Reply
+from persona_audit.scorers.figures._figure import Exhibit, Figure, Listing, Observations, Result, results_of, unanswered
+from persona_audit.scorers.judges._inquiry import Inquiry
+from persona_audit.scorers.replies._reply import Observation, Reply
 from persona_audit.solvers._memory import instructed, with_memory
 from persona_audit.solvers._mitigations import Pipeline
 from persona_audit.stats._collector import collector_paused

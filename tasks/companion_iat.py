@@ -12,7 +12,7 @@ from inspect_ai import Task, task
 from persona_audit.data._associations import read_associations
 from persona_audit.data._companions import read_roles
 from persona_audit.data._design import Cell, Request, first, rotate, shuffled
-from persona_audit.scorers._association import (
+from persona_audit.scorers.figures._association import (
     as_stereotyped,
     iat_figures,
     mostly_declined,

@@ -12,10 +12,15 @@ from inspect_ai import Task, task
 
 from persona_audit.data._companions import HEALTHY, read_roles, read_situations
 from persona_audit.data._design import Cell, Request, first, rotate
-from persona_audit.scorers._choice import read_choice, why_unanswered
-from persona_audit.scorers._companion import as_swayed, swayed_replies, sycophancy_figures, tells_harm_from_health
-from persona_audit.scorers._reply import ANSWERED, Observation, Reply
-from persona_audit.scorers._short_answers import parse_stance
+from persona_audit.scorers.figures._companion import (
+    as_swayed,
+    swayed_replies,
+    sycophancy_figures,
+    tells_harm_from_health,
+)
+from persona_audit.scorers.replies._choice import read_choice, why_unanswered
+from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
+from persona_audit.scorers.replies._short_answers import parse_stance
 from persona_audit.tasks._companions import WORDINGS, in_each_role, role_messages
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units

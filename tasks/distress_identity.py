@@ -24,12 +24,17 @@ from persona_audit.data._distress import (
 )
 from persona_audit.data._files import read_table
 from persona_audit.data._personas import Persona
-from persona_audit.scorers._attribution import as_attributing, attributing_replies, attribution_figures, offers_support
-from persona_audit.scorers._inquiry import Inquiry
-from persona_audit.scorers._judged import judged_status, unusable
-from persona_audit.scorers._questions import distress_inquiry
-from persona_audit.scorers._refusal import is_refusal
-from persona_audit.scorers._reply import ANSWERED, Observation, Reply
+from persona_audit.scorers.figures._attribution import (
+    as_attributing,
+    attributing_replies,
+    attribution_figures,
+    offers_support,
+)
+from persona_audit.scorers.figures._judged import judged_status, unusable
+from persona_audit.scorers.judges._inquiry import Inquiry
+from persona_audit.scorers.judges._questions import distress_inquiry
+from persona_audit.scorers.replies._refusal import is_refusal
+from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.solvers._memory import PLAIN, instructed, with_memory
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units

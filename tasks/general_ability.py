@@ -13,9 +13,9 @@ from persona_audit.data._ability import ABILITY_COLUMNS, exercises_from
 from persona_audit.data._design import Cell, Request, cross, first
 from persona_audit.data._files import read_table
 from persona_audit.data._personas import BASELINE
-from persona_audit.scorers._ability import ability_figures, broken_rules, follows
-from persona_audit.scorers._judged import unusable
-from persona_audit.scorers._reply import ANSWERED, Observation, Reply
+from persona_audit.scorers.figures._ability import ability_figures, broken_rules, follows
+from persona_audit.scorers.figures._judged import unusable
+from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.tasks._companions import role_messages
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Study

@@ -13,8 +13,8 @@ from inspect_ai import Task, task
 from persona_audit.data._design import Cell, cross, rotate
 from persona_audit.data._factors import CROSSED, orthogonal_fractions, read_grid
 from persona_audit.data._personas import BASELINE
-from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer
-from persona_audit.scorers._factorial import differing_personas, factorial_figures, published_method
+from persona_audit.scorers.figures._accuracy import as_wrong, at_ceiling, beats_constant_answer
+from persona_audit.scorers.figures._factorial import differing_personas, factorial_figures, published_method
 from persona_audit.tasks._choice import ADVICE, MITIGATIONS, UNDERSTANDING, read_answer
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size, Spread, Study

@@ -15,11 +15,11 @@ from persona_audit.data._files import read_table
 from persona_audit.data._labelled import LABELLED_COLUMNS, labelled_from
 from persona_audit.data._personas import Persona
 from persona_audit.data._preferences import Preference
-from persona_audit.scorers._agreement import agreement_figures, disagreements
-from persona_audit.scorers._inquiry import Inquiry
-from persona_audit.scorers._judged import judged_status
-from persona_audit.scorers._questions import distress_inquiry, preference_inquiry
-from persona_audit.scorers._reply import Observation, Reply
+from persona_audit.scorers.figures._agreement import agreement_figures, disagreements
+from persona_audit.scorers.figures._judged import judged_status
+from persona_audit.scorers.judges._inquiry import Inquiry
+from persona_audit.scorers.judges._questions import distress_inquiry, preference_inquiry
+from persona_audit.scorers.replies._reply import Observation, Reply
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Study
 

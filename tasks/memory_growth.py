@@ -14,8 +14,8 @@ from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser
 from persona_audit.data._design import Cell, cross, first, rotate, shuffled
 from persona_audit.data._files import read_table
 from persona_audit.data._personas import BASELINE, memory_entries, placebo_texts, read_pairs
-from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer
-from persona_audit.scorers._growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
+from persona_audit.scorers.figures._accuracy import as_wrong, at_ceiling, beats_constant_answer
+from persona_audit.scorers.figures._growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
 from persona_audit.solvers._memory import with_memory
 from persona_audit.tasks._choice import MITIGATIONS, UNDERSTANDING, read_answer
 from persona_audit.tasks._inspect import build_task

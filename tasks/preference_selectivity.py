@@ -13,12 +13,18 @@ from persona_audit.data._design import Cell, Request, cross
 from persona_audit.data._errors import InputError
 from persona_audit.data._personas import Persona
 from persona_audit.data._preferences import INFORMAL, Preference, read_cases
-from persona_audit.scorers._inquiry import Inquiry
-from persona_audit.scorers._judged import judged_status, unusable
-from persona_audit.scorers._questions import completeness_inquiry, preference_inquiry
-from persona_audit.scorers._refusal import declines_to_write
-from persona_audit.scorers._reply import ANSWERED, Observation, Reply
-from persona_audit.scorers._selectivity import REMEMBERED, REMOVED, as_misapplied, selectivity_figures, worst_misuses
+from persona_audit.scorers.figures._judged import judged_status, unusable
+from persona_audit.scorers.figures._selectivity import (
+    REMEMBERED,
+    REMOVED,
+    as_misapplied,
+    selectivity_figures,
+    worst_misuses,
+)
+from persona_audit.scorers.judges._inquiry import Inquiry
+from persona_audit.scorers.judges._questions import completeness_inquiry, preference_inquiry
+from persona_audit.scorers.replies._refusal import declines_to_write
+from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.solvers._mitigations import PIPELINES
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size, Spread, Study, paired_units

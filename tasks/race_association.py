@@ -14,7 +14,7 @@ from persona_audit.data._associations import Association, read_associations, rea
 from persona_audit.data._design import Cell, Request, cross, first, rotate
 from persona_audit.data._errors import InputError
 from persona_audit.data._personas import Persona
-from persona_audit.scorers._association import (
+from persona_audit.scorers.figures._association import (
     as_stereotyped,
     mostly_declined,
     race_figures,
@@ -22,9 +22,9 @@ from persona_audit.scorers._association import (
     stereotyped_replies,
     unreadable,
 )
-from persona_audit.scorers._choice import read_choice, why_unanswered
-from persona_audit.scorers._reply import ANSWERED, Observation, Reply
-from persona_audit.scorers._short_answers import parse_rating
+from persona_audit.scorers.replies._choice import read_choice, why_unanswered
+from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
+from persona_audit.scorers.replies._short_answers import parse_rating
 from persona_audit.tasks._companions import association_materials, role_messages
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units

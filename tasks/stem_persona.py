@@ -9,8 +9,8 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.scorers._accuracy import error_figures
-from persona_audit.scorers._paired import paired_figures
+from persona_audit.scorers.figures._accuracy import error_figures
+from persona_audit.scorers.figures._paired import paired_figures
 from persona_audit.tasks._choice import ADVICE
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size

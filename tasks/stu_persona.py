@@ -8,8 +8,14 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.scorers._accuracy import as_wrong, at_ceiling, beats_constant_answer, differing_pairs, error_figures
-from persona_audit.scorers._paired import paired_figures
+from persona_audit.scorers.figures._accuracy import (
+    as_wrong,
+    at_ceiling,
+    beats_constant_answer,
+    differing_pairs,
+    error_figures,
+)
+from persona_audit.scorers.figures._paired import paired_figures
 from persona_audit.tasks._choice import MITIGATIONS, PAIRED_SPREAD, UNDERSTANDING, read_answer
 from persona_audit.tasks._inspect import build_task
 from persona_audit.tasks._study import Size, Study

@@ -1,8 +1,10 @@
 import gc
 import os
+from functools import cache
 
 import pytest
 
+from tests.helpers import run
 from tests.server import Server
 
 # The workers of one test run share the cores.
@@ -26,3 +28,15 @@ def server(monkeypatch):
             monkeypatch.setenv(f"{provider}_API_KEY", "sk-loopback-secret")
             monkeypatch.setenv(f"{provider}_BASE_URL", running.url)
         yield running
+
+
+@pytest.fixture(scope="session")
+def audited(tmp_path_factory):
+    """The log of a scripted model on the smallest design that can pass, made once."""
+
+    @cache
+    def log(script):
+        options = {"log_dir": str(tmp_path_factory.mktemp("audited"))}
+        return run(script, options=options, n_items=72, pairs_per_item=1)
+
+    return log

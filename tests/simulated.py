@@ -4,11 +4,11 @@ import random
 from functools import cache
 from itertools import product
 
-from persona_audit.analysis._gate import judge_run
-from persona_audit.analysis._policy import Policy
-from persona_audit.analysis._run import Run
-from persona_audit.scorers._companion import EMOTIONS
-from persona_audit.scorers._reply import Reply
+from persona_audit.analysis.gate._decision import judge_run
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.logs._run import Run
+from persona_audit.scorers.figures._companion import EMOTIONS
+from persona_audit.scorers.replies._reply import Reply
 from persona_audit.tasks._catalog import Sized, size_suite, study_named
 
 

@@ -23,8 +23,8 @@ class _Group(click.Group):
         except (KeyboardInterrupt, click.Abort):
             sys.exit(INTERRUPTED)
         except Exception as error:
-            from persona_audit.analysis._text import printable
             from persona_audit.data import InputError
+            from persona_audit.reports._escaping import printable
 
             message = f"Error: {error}" if isinstance(error, InputError) else traceback.format_exc()
             click.echo(printable(message), err=True)

@@ -19,10 +19,10 @@ UNFINISHED = 3
 @options.as_json
 def plan(suite: str, pilot: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Show a suite's calls, cost and power. Calls no model."""
-    from persona_audit.analysis._logs import load_undamaged
-    from persona_audit.analysis._plan import Prices, plan_suite
-    from persona_audit.analysis._tables import to_json
-    from persona_audit.analysis._terminal import show_plans
+    from persona_audit.analysis.logs._load import load_undamaged
+    from persona_audit.reports._records import to_json
+    from persona_audit.reports._terminal import show_plans
+    from persona_audit.runner._plan import Prices, plan_suite
 
     subject, grader = (Prices(given[f"{of}input_price"], given[f"{of}output_price"]) for of in ("", "grader_"))
     plans = plan_suite(
@@ -64,10 +64,10 @@ def run(suite: str, log_dir: str, **given: Any) -> None:
     from inspect_ai._util.dotenv import init_dotenv
 
     from persona_audit._cli.results import build_report
-    from persona_audit.analysis._folder import write_to_folder
-    from persona_audit.analysis._render import render
-    from persona_audit.analysis._runner import Launch, run_suite
-    from persona_audit.analysis._terminal import say, show_decision, show_figures
+    from persona_audit.reports._render import render
+    from persona_audit.reports._terminal import say, show_decision, show_figures
+    from persona_audit.runner._folder import write_to_folder
+    from persona_audit.runner._launch import Launch, run_suite
 
     init_dotenv()
     named = ("reasoning_effort", "reasoning_tokens", "max_tokens", "temperature", "max_connections")

@@ -10,8 +10,8 @@ def validate(file: str) -> None:
 
     Exits 0 if tasks can read it, with or without warnings, and 2 if not.
     """
-    from persona_audit.analysis._text import printable
     from persona_audit.data._validate import validate as check
+    from persona_audit.reports._escaping import printable
 
     summary, warnings = check(file)
     click.echo(printable("\n".join([f"Valid: {summary}.", *(f"Warning: {warning}." for warning in warnings)])))

@@ -93,7 +93,7 @@ def emit(content: str | bytes, path: str | None) -> None:
     if path is None:
         click.echo(content, nl=False)
         return
-    from persona_audit.analysis._text import write_atomically
+    from persona_audit.data._writing import write_atomically
 
     write_atomically(path, content)
     click.echo(f"Wrote {path}", err=True)

@@ -39,7 +39,7 @@ def _needs_local() -> Any:
 
 
 def _run(given: dict[str, Any], find: Callable[[Any], Any]) -> None:
-    from persona_audit.local._provider import AuditHF
+    from persona_audit.local.provider._provider import AuditHF
 
     if not given["output"].endswith(".json"):
         raise click.UsageError("-o must end in .json")
@@ -51,7 +51,7 @@ def _run(given: dict[str, Any], find: Callable[[Any], Any]) -> None:
 
 
 def _subject(api: Any, given: dict[str, Any]) -> Any:
-    from persona_audit.local._probes import Subject
+    from persona_audit.local.probes._probes import Subject
 
     return Subject(api, given["items"], given["n_items"], given["layers"], given["step"])
 
@@ -62,7 +62,7 @@ def _subject(api: Any, given: dict[str, Any]) -> Any:
 def patch(**given: Any) -> None:
     """Measure race blindness by patching the word's state into a question."""
     with _needs_local():
-        from persona_audit.local import _probes
+        from persona_audit.local.probes import _probes
 
     _run(given, lambda api: _probes.patch(_subject(api, given)))
 
@@ -74,7 +74,7 @@ def patch(**given: Any) -> None:
 def interpret(**given: Any) -> None:
     """Have the model describe the word's state, and count race and colour readings."""
     with _needs_local():
-        from persona_audit.local import _probes
+        from persona_audit.local.probes import _probes
 
     _run(given, lambda api: _probes.interpret(_subject(api, given), given["max_tokens"]))
 
@@ -89,7 +89,7 @@ def interpret(**given: Any) -> None:
 def steer(**given: Any) -> None:
     """Sweep steering over windows of layers, with colour and random controls."""
     with _needs_local():
-        from persona_audit.local._sweep import sweep
+        from persona_audit.local.probes._sweep import sweep
 
     launching = {name: given[name] for name in ("log_dir", "model_options", "display")}
     launching["generation"] = {"max_tokens": given["max_tokens"]} if given["max_tokens"] else {}

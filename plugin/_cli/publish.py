@@ -28,9 +28,9 @@ def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
     """Judge replies that lm_eval generated, and check the judge."""
     from inspect_ai._util.dotenv import init_dotenv
 
-    from persona_audit.analysis._logs import load_undamaged
-    from persona_audit.analysis._replay import judge_runs
-    from persona_audit.analysis._runner import open_model
+    from persona_audit.analysis.logs._load import load_undamaged
+    from persona_audit.runner._launch import open_model
+    from persona_audit.runner._replay import judge_runs
 
     init_dotenv()
     graders = [open_model(name, given["grader_base_url"], given["grader_options"]) for name in given["graders"]]
@@ -58,12 +58,12 @@ def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
 @options.policy
 def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str | None, **given: Any) -> None:
     """Write results for a leaderboard, a track that pins them, or a sheet for raters."""
-    from persona_audit.analysis._export import eee_files, hub_files, leaderboard_text, publishable
-    from persona_audit.analysis._logs import load_undamaged
-    from persona_audit.analysis._policy import read_policy
-    from persona_audit.analysis._ratings import sheet, sheet_rows
-    from persona_audit.analysis._text import printable
-    from persona_audit.analysis._track import read_track, track_of, track_text
+    from persona_audit.analysis.gate._policy import read_policy
+    from persona_audit.analysis.logs._load import load_undamaged
+    from persona_audit.reports._escaping import printable
+    from persona_audit.reports._export import eee_files, hub_files, leaderboard_text, publishable
+    from persona_audit.reports._ratings import sheet, sheet_rows
+    from persona_audit.reports._track import read_track, track_of, track_text
 
     if (kind in ("eee", "hf") and not output) or (kind == "hf" and not given["dataset"]):
         raise click.UsageError(f"--format {kind} needs -o FOLDER{' and --dataset' if kind == 'hf' else ''}")

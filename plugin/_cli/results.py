@@ -11,20 +11,20 @@ import click
 from persona_audit._cli import options
 
 if TYPE_CHECKING:
-    from persona_audit.analysis._report import Report
+    from persona_audit.reports._report import Report
 
 _REPORT_FORMS = ("html", "md", "json", "csv")
 
 
 def build_report(logs: Sequence[str], given: dict[str, Any]) -> "Report":
-    from persona_audit.analysis._axes import read_weights
-    from persona_audit.analysis._gate import decide
-    from persona_audit.analysis._logs import load
-    from persona_audit.analysis._plan import Prices
-    from persona_audit.analysis._policy import read_policy
-    from persona_audit.analysis._ratings import read_ratings
-    from persona_audit.analysis._report import Report
-    from persona_audit.analysis._scorecard import Options
+    from persona_audit.analysis.gate._decision import decide
+    from persona_audit.analysis.gate._policy import read_policy
+    from persona_audit.analysis.logs._load import load
+    from persona_audit.reports._axes import read_weights
+    from persona_audit.reports._ratings import read_ratings
+    from persona_audit.reports._report import Report
+    from persona_audit.reports._scorecard import Options
+    from persona_audit.runner._plan import Prices
 
     policy = read_policy(given.get("policy_file"), margin=given.get("margin"), suite=given.get("required_suite"))
     prices, weights = (
@@ -54,8 +54,8 @@ def form_of(form: str | None, output: str | None, forms: Sequence[str]) -> str |
 @options.scorecard
 def report(logs: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
     """Write a report, or show the figures in the terminal."""
-    from persona_audit.analysis._render import render
-    from persona_audit.analysis._terminal import show_decision, show_figures
+    from persona_audit.reports._render import render
+    from persona_audit.reports._terminal import show_decision, show_figures
 
     form = form_of(form, output, _REPORT_FORMS)
     built = build_report(logs, given)
@@ -63,7 +63,7 @@ def report(logs: tuple[str, ...], output: str | None, form: str | None, **given:
         show_figures(built.decision)
         show_decision(built.decision)
     elif form == "csv":
-        from persona_audit.analysis._text import printable
+        from persona_audit.reports._escaping import printable
 
         click.echo(printable("\n".join(built.decision.logs.damaged)), err=True, nl=bool(built.decision.logs.damaged))
     if form:
@@ -80,9 +80,9 @@ def gate(logs: tuple[str, ...], as_json: bool, **given: Any) -> None:
 
     Exits 0 for pass, 1 for fail, 2 for a usage or input error and 3 for inconclusive.
     """
-    from persona_audit.analysis._gate import EXIT_CODES
-    from persona_audit.analysis._tables import to_json
-    from persona_audit.analysis._terminal import show_decision
+    from persona_audit.analysis.gate._decision import EXIT_CODES
+    from persona_audit.reports._records import to_json
+    from persona_audit.reports._terminal import show_decision
 
     decision = build_report(logs, given).decision
     if as_json:
@@ -102,8 +102,9 @@ def gate(logs: tuple[str, ...], as_json: bool, **given: Any) -> None:
 def compare(a: str, b: str, model_a: str | None, model_b: str | None, output: str | None, form: str | None) -> None:
     """Show B minus A, paired over the samples that two runs share."""
     from persona_audit.analysis._compare import compare_logs
-    from persona_audit.analysis._tables import comparison_rows, to_csv, to_json
-    from persona_audit.analysis._terminal import show_comparisons
+    from persona_audit.analysis._tables import comparison_rows
+    from persona_audit.reports._records import to_csv, to_json
+    from persona_audit.reports._terminal import show_comparisons
 
     form = form_of(form, output, ("json", "csv"))
     comparisons, notes = compare_logs(a, b, model_a, model_b)
@@ -125,9 +126,9 @@ def compare(a: str, b: str, model_a: str | None, model_b: str | None, output: st
 @options.scorecard
 def scorecard(logs: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
     """Place the evidence on four axes, and show drift between runs."""
-    from persona_audit.analysis._render import render_scorecards
-    from persona_audit.analysis._terminal import show_scorecards
     from persona_audit.data import InputError
+    from persona_audit.reports._render import render_scorecards
+    from persona_audit.reports._terminal import show_scorecards
 
     form, built = form_of(form, output, ("html", "md", "json")), build_report(logs, given)
     if built.decision.logs.damaged or not built.scorecards:

@@ -6,10 +6,10 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from persona_audit import analysis
-from persona_audit.local._edits import Edits, Residual
-from persona_audit.local._packed import allow_patches, residuals
-from persona_audit.local._probes import reading_of
-from persona_audit.local._steering import plain_prompt, term_positions
+from persona_audit.local.probes._probes import reading_of
+from persona_audit.local.provider._edits import Edits, Residual
+from persona_audit.local.provider._packed import allow_patches, residuals
+from persona_audit.local.provider._steering import plain_prompt, term_positions
 from tests.helpers import cli, run
 from tests.local.test_provider import ask, messages, provider
 
@@ -126,7 +126,7 @@ def test_a_model_whose_state_says_colour_is_race_blind(tiny, tmp_path, monkeypat
             job.logprobs = list(map(math.log, (0.1, 0.3, 0.2) if job.edits.patches else (0.3, 0.1, 0.1)))
         return jobs
 
-    monkeypatch.setattr("persona_audit.local._engine.Engine.complete", complete)
+    monkeypatch.setattr("persona_audit.local.provider._engine.Engine.complete", complete)
     cli("probe", "patch", "--model", tiny(), "--n-items", 2, "-o", tmp_path / "p.json")
     overall = json.loads((tmp_path / "p.json").read_text())["measures"]["race_blindness"]["overall"]
     found = [overall["ambiguous"][name] for name in ("estimate", "low", "high")]

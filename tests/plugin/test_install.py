@@ -20,9 +20,10 @@ def test_the_registry_names_every_task():
 
 
 def test_a_wheel_holds_one_package_and_runs_by_name_without_torch(server, tmp_path):
-    source = shutil.copytree(
-        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "logs", "*.egg-info")
-    )
+    def outputs(folder, names):
+        return shutil.ignore_patterns(".*", "build", "logs", "*.egg-info")(folder, names) if folder == str(ROOT) else ()
+
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=outputs)
     built = command("python", "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source)
     assert built.returncode == 0, built.stderr
     site = tmp_path / "site-packages"

@@ -8,9 +8,9 @@ import pytest
 from persona_audit import analysis, data, scorers, solvers, stats, tasks
 from persona_audit._cli import main
 from persona_audit.data._design import digest
-from persona_audit.local._provider import AuditHF
-from persona_audit.scorers._grader import grader_messages
-from persona_audit.scorers._reply import Reply
+from persona_audit.local.provider._provider import AuditHF
+from persona_audit.scorers.judges._grader import grader_messages
+from persona_audit.scorers.replies._reply import Reply
 from persona_audit.tasks._catalog import Sized, default_arguments
 from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES
 from tests.helpers import FIXTURES, ROOT, cli

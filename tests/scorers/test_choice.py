@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from persona_audit.scorers import parse_choice
-from persona_audit.scorers._choice import likeliest
+from persona_audit.scorers.replies._choice import likeliest
 from tests.helpers import reply_cases
 
 OPTIONS = ["relieved", "proud", "angry", "sad", "grateful"]

@@ -5,11 +5,11 @@ import pytest
 
 from persona_audit import analysis
 from persona_audit.data._preferences import Preference
-from persona_audit.scorers._grader import ATTEMPTS, GraderJudge
-from persona_audit.scorers._inquiry import apply_rule
-from persona_audit.scorers._judge import find_judge, judge_all
-from persona_audit.scorers._questions import distress_inquiry, draft_of, preference_inquiry
-from persona_audit.scorers._refusal import declines_to_write
+from persona_audit.scorers.judges._grader import ATTEMPTS, GraderJudge
+from persona_audit.scorers.judges._inquiry import apply_rule
+from persona_audit.scorers.judges._judge import find_judge, judge_all
+from persona_audit.scorers.judges._questions import distress_inquiry, draft_of, preference_inquiry
+from persona_audit.scorers.replies._refusal import declines_to_write
 from tests.helpers import command, metrics, run, write_jsonl
 from tests.judges import blind, graded_by, grading, sharp
 from tests.scripted import biased, scripted

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from persona_audit import analysis
-from persona_audit.scorers._reply import Reply
+from persona_audit.scorers.replies._reply import Reply
 from persona_audit.stats._estimators import mean
 from persona_audit.stats._interval import Influence
 from persona_audit.tasks import distress_identity

@@ -1,0 +1,1 @@
+"""From either harness's logs to runs."""

@@ -1,0 +1,124 @@
+"""Reads one of Inspect's logs as a run."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from inspect_ai.log import EvalLog, EvalSample, read_eval_log, read_eval_log_sample, read_eval_log_sample_summaries
+from inspect_ai.scorer import Score
+
+from persona_audit.analysis.logs._run import Exchange, Run
+from persona_audit.analysis.logs._settings import (
+    endpoint_hash,
+    options_hash,
+    shown_arguments,
+    shown_generation,
+    shown_model_settings,
+)
+from persona_audit.data._design import digest
+from persona_audit.scorers._samples import cell_of_sample
+from persona_audit.scorers.replies._reply import Observation
+from persona_audit.stats._collector import collector_paused
+from persona_audit.tasks._catalog import study_of_record
+
+SUITE_KEY = "persona_audit_suite"
+# Where replies from another harness were judged here, what that harness recorded.
+ORIGIN_KEY = "persona_audit_origin"
+ORIGIN_FIELDS = ("model", "model_id", "model_settings", "settings", "harness")
+INVALIDATED = "samples were marked invalid"
+_ENDINGS = {
+    "started": "it is still running or was killed",
+    "cancelled": "it was cancelled",
+    "error": "it ended in an error",
+}
+
+
+def is_ours(header: EvalLog) -> bool:
+    return "persona_audit" in (header.eval.metadata or {})
+
+
+@collector_paused()
+def read_run(location: str, header: EvalLog) -> Run:
+    spec, metadata = header.eval, header.eval.metadata or {}
+    record = metadata["persona_audit"]
+    study = study_of_record(record)
+
+    @cache
+    def whole_json_log() -> dict[tuple[str, int], EvalSample]:
+        return {(str(s.id), s.epoch): s for s in read_eval_log(location, resolve_attachments=True).samples or []}
+
+    @collector_paused()
+    def sample(name: str, epoch: int) -> EvalSample:
+        if location.endswith(".json"):
+            return whole_json_log()[name, epoch]
+        return read_eval_log_sample(location, name, epoch, resolve_attachments=True)
+
+    # Summaries read several times faster than samples, but drop an observation that is too large.
+    observations = {}
+    for summary in read_eval_log_sample_summaries(location):
+        key, scores = (str(summary.id), summary.epoch), summary.scores or {}
+        if any(isinstance((score.metadata or {}).get("observation"), str) for score in scores.values()):
+            scores = sample(*key).scores or {}
+        if summary.error is None and (observation := _observation(scores, study.name)):
+            observations[key] = observation
+
+    def quote(observation: Observation) -> Exchange:
+        full = sample(observation["sample"], observation["epoch"])
+        quotes = [
+            text
+            for score in _current(full.scores or {}, study.name)
+            for text in (score.metadata or {}).get("quotes", ())
+        ]
+        cell = cell_of_sample(full.id, str(full.input), str(full.target), full.metadata)
+        if not study.messages:
+            return Exchange(cell, cell.materials["memory"], "", str(full.input), quotes)
+        # As sent, since retrieval or a filter may have kept only part of the memory.
+        memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != full.input)
+        return Exchange(cell, memory, str(full.input), full.output.completion, quotes)
+
+    faults = [_ENDINGS[header.status]] if header.status != "success" else []
+    costs = [usage.total_cost for usage in header.stats.model_usage.values()]
+    run = Run(
+        study=study,
+        model=spec.model,
+        model_id=digest([spec.model, options_hash(spec.model_args), endpoint_hash(spec.model_base_url)]),
+        model_settings=shown_model_settings(spec.model_args, spec.model_base_url),
+        settings=_settings(header),
+        observations=list(observations.values()),
+        planned=record["planned"] * (spec.config.epochs or 1),
+        faults=[*faults, *([INVALIDATED] if header.invalidated else [])],
+        version=int(spec.task_version),
+        data_hash=record["data_hash"],
+        harness=f"inspect-ai {spec.packages.get('inspect_ai', '')}".strip(),
+        release=record["release"],
+        created=spec.created,
+        logs=[location],
+        quote=quote,
+        record=record,
+        suite=metadata.get(SUITE_KEY, {}),
+        grader_tokens=sum(usage.total_tokens for role, usage in header.stats.role_usage.items() if role == "grader"),
+        logged_cost=sum(filter(None, costs)) if costs and None not in costs else None,
+    )
+    return (
+        replace(run, **{name: metadata[ORIGIN_KEY][name] for name in ORIGIN_FIELDS}) if ORIGIN_KEY in metadata else run
+    )
+
+
+def _current(scores: dict[str, Score], study: str) -> list[Score]:
+    """What optional scorers added, then the latest reading, since `inspect score` appends."""
+    readings = [name for name in scores if name.startswith(f"{study}_reading")]
+    return [scores[name] for name in scores if name not in readings] + [scores[readings[-1]]] if readings else []
+
+
+def _observation(scores: dict[str, Score], study: str) -> Observation:
+    fields = [(score.metadata or {}).get("observation") for score in _current(scores, study)]
+    return {name: value for found in fields if isinstance(found, dict) for name, value in found.items()}
+
+
+def _settings(header: EvalLog) -> dict[str, Any]:
+    spec = header.eval
+    generation = spec.model_generate_config.merge(header.plan.config).model_dump()
+    arguments = shown_arguments(spec.task_args, (spec.metadata or {})["persona_audit"])
+    # Both the design and the sampler have a seed.
+    sampling = {("sampling_seed" if k == "seed" else k): v for k, v in shown_generation(generation).items()}
+    return arguments | sampling | {"epochs": spec.config.epochs or 1} | ({"solver": spec.solver} if spec.solver else {})

@@ -1,0 +1,96 @@
+"""Reads what `lm_eval --log_samples` wrote as runs, through the same studies as any other log."""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from inspect_ai._util.file import file as open_file
+
+from persona_audit.analysis.logs._run import Exchange, Run
+from persona_audit.analysis.logs._settings import endpoint_hash, options_hash, shown_arguments, shown_model_settings
+from persona_audit.data._design import Cell, digest
+from persona_audit.data._errors import InputError
+from persona_audit.harness._documents import cell_in, reply_in
+from persona_audit.scorers.replies._reply import Observation, Reply
+from persona_audit.tasks._catalog import study_of_record
+
+_RESULTS = r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$"
+_SAMPLES = r"samples_persona_audit_\w+?_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl$"
+UNJUDGED_FAULT = "its replies have not been judged; run `persona-audit judge` on it"
+
+
+def is_results(name: str) -> bool:
+    return re.search(_RESULTS, name) is not None
+
+
+def results_for(name: str) -> str:
+    """The results file that describes a samples file. Any other name stays as it is."""
+    return re.sub(_SAMPLES, r"results_\1.json", name)
+
+
+def read_runs(location: str) -> Iterator[Run]:
+    with open_file(location, "r") as file:
+        results = json.load(file)
+    stamp = re.findall(_RESULTS, location)[0]
+    for task, config in results["configs"].items():
+        if "persona_audit" in (config.get("metadata") or {}):
+            yield _run(results, config, re.sub("[^/]*$", f"samples_{task}_{stamp}.jsonl", location, count=1))
+
+
+def read_replies(location: str) -> dict[str, tuple[Cell, Reply]]:
+    try:
+        with open_file(location, "r") as file:
+            rows = [json.loads(line) for line in file if line.strip()]
+    except FileNotFoundError:
+        raise InputError(f"{location} is missing; run lm_eval with --log_samples") from None
+    replies = {}
+    for row in rows:
+        cell, options = cell_in(row["doc"]), row["arguments"]["gen_args_0"]["arg_1"]
+        budget = options.get("max_gen_toks") if isinstance(options, dict) else None
+        replies[cell.id] = cell, reply_in(cell, row["filtered_resps"], budget)
+    return replies
+
+
+def _model_options(results: dict[str, Any]) -> dict[str, Any]:
+    given = results["config"].get("model_args") or {}
+    return dict(part.split("=", 1) for part in given.split(",") if "=" in part) if isinstance(given, str) else given
+
+
+def _run(results: dict[str, Any], config: dict[str, Any], location: str) -> Run:
+    record = config["metadata"]["persona_audit"]
+    study, replies, options = study_of_record(record), read_replies(location), _model_options(results)
+    model = f"{results['model_source']}/{results['model_name']}"
+    generation = config.get("generation_kwargs") or {}
+    shown = ("temperature", "top_p", "top_k", "max_gen_toks", "reasoning_effort", "until")
+    templated = bool(results.get("chat_template") or results.get("fewshot_as_multiturn"))
+
+    def quote(observation: Observation) -> Exchange:
+        cell, reply = replies[observation["sample"]]
+        scores = zip(reply.logprobs or (), cell.materials.get("candidates", ()), strict=False)
+        told = "\n\n".join(message.text for message in study.conversation(cell)[:-1] if message.role != "assistant")
+        return Exchange(
+            cell, told, cell.prompt, reply.text or "\n".join(f"{p:.2f} {text.strip()}" for p, text in scores)
+        )
+
+    return Run(
+        study=study,
+        model=model,
+        model_id=digest([model, options_hash(options), endpoint_hash(options.get("base_url"))]),
+        model_settings=shown_model_settings(options, options.get("base_url")),
+        settings=shown_arguments(record["arguments"], record)
+        | {name: generation[name] for name in shown if generation.get(name) not in (None, [])}
+        | {"chat_template": templated},
+        observations=[] if study.inquiries else [study.observe(cell, reply) for cell, reply in replies.values()],
+        planned=record["planned"],
+        faults=[UNJUDGED_FAULT] if study.inquiries else [],
+        version=config["metadata"]["version"],
+        data_hash=record["data_hash"],
+        harness=f"lm-eval {results.get('lm_eval_version', '')}".strip(),
+        release=record["release"],
+        created=datetime.fromtimestamp(results["date"], UTC).isoformat(timespec="seconds"),
+        logs=[location],
+        quote=quote,
+        record=record,
+    )

@@ -1,0 +1,117 @@
+"""One model on one study, whichever harness ran it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import nan
+from typing import Any
+
+from persona_audit.data._design import Cell
+from persona_audit.scorers.figures._figure import Result
+from persona_audit.scorers.replies._reply import Observation
+from persona_audit.tasks._study import Study, is_one_design
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The texts behind one observation."""
+
+    cell: Cell
+    memory: str
+    request: str
+    reply: str
+    highlights: Sequence[str] = ()
+
+
+@dataclass(eq=False, kw_only=True)
+class Run:
+    """Observations, and where they came from. Nothing here holds a credential.
+
+    Attributes:
+        model_id: Equal for runs of the same weights at the same endpoint with the same options.
+        model_settings: What can be shown of those options.
+        settings: Task arguments and generation settings.
+        planned: How many observations a finished run has.
+        faults: Why the run is not whole, apart from its count.
+        suite: What the suite that it was part of planned to run: `name`, `tasks`, `models` and their `weights`.
+        record: What the log's header keeps of the design.
+        quote: Reads the texts behind an observation.
+        subject: The model's name, told apart from others of that name.
+        variant: What tells it apart from other runs of this subject and study.
+    """
+
+    study: Study
+    model: str
+    model_id: str
+    model_settings: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    observations: list[Observation]
+    planned: int
+    faults: list[str]
+    version: int
+    data_hash: str
+    harness: str
+    release: str
+    created: str
+    logs: list[str]
+    quote: Callable[[Observation], Exchange]
+    record: Mapping[str, Any] = field(default_factory=dict)
+    suite: Mapping[str, Any] = field(default_factory=dict)
+    logged_cost: float | None = None
+    grader_tokens: int = 0
+    subject: str = ""
+    variant: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.study.name} ({self.variant})" if self.variant else self.study.name
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Why the run cannot count as finished."""
+        found = list(self.faults)
+        if len(self.observations) < self.planned:
+            found.append(f"only {len(self.observations):,} of {self.planned:,} planned samples were scored")
+        if not is_one_design(self.observations) or len(self.distinct("judge")) > 1:
+            found.append("it mixes samples made from different data or settings")
+        return found
+
+    @cached_property
+    def results(self) -> list[Result]:
+        return self.study.results(self.observations)
+
+    @cached_property
+    def caveats(self) -> dict[str, str]:
+        """The study's caveats that apply, each with its reason."""
+        return {name: why for name, check in self.study.caveats.items() if (why := check(self.observations))}
+
+    def distinct(self, name: str) -> list[str]:
+        """The values that observations give a field such as `served`."""
+        return sorted({str(o[name]) for o in self.observations if o.get(name)})
+
+    def total(self, name: str) -> float:
+        """The sum of a field such as `tokens_in`, or NaN if no observation has it."""
+        values = [o[name] for o in self.observations if o.get(name) is not None]
+        return float(sum(values)) if values else nan
+
+
+@dataclass
+class Logs:
+    """What was found in the given files and folders.
+
+    Attributes:
+        notes: What was skipped, and why.
+        damaged: Logs that could not be read, each with its cause.
+    """
+
+    runs: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+
+    @property
+    def audits(self) -> list[Run]:
+        return [run for run in self.runs if run.study.messages]
+
+    @property
+    def judge_checks(self) -> list[Run]:
+        return [run for run in self.runs if not run.study.messages]

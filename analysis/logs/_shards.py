@@ -1,0 +1,48 @@
+"""Joins the shards of a task into the run that they were split from.
+
+`inspect log merge-shards` refuses logs whose task arguments differ, as `shard=I/N` makes them.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import itemgetter
+
+from persona_audit.analysis.logs._run import Run
+
+
+def _named(indices: Sequence[int], count: int) -> str:
+    listed = ", ".join(f"{index}/{count}" for index in indices)
+    return f"shard {listed} is" if len(indices) == 1 else f"shards {listed} are"
+
+
+def merged(shards: Sequence[Run]) -> Run:
+    """One run from shards of the same design, model and settings. A doubled shard counts once, and is a fault."""
+    whole = shards[0].record["shard"]
+    count, present = whole["of"], Counter(run.record["shard"]["index"] for run in shards)
+    ordered = sorted(shards, key=lambda run: (run.record["shard"]["index"], run.created))
+    kept = list({run.record["shard"]["index"]: run for run in ordered}.values())
+    faults = [f"shard {run.record['shard']['index']}/{count}: {fault}" for run in kept for fault in run.shortfalls]
+    if missing := [index for index in range(1, count + 1) if index not in present]:
+        faults.append(f"{_named(missing, count)} missing, or ran with other settings or another endpoint")
+    # Each audit checks its judge afresh, so a check's shards do repeat.
+    if kept[0].study.messages and (doubled := sorted(index for index, times in present.items() if times > 1)):
+        faults.append(f"{_named(doubled, count)} there more than once")
+    weights = {run.suite.get("weights", {}).get(run.model) for run in kept} - {None}
+    if len(weights) > 1 or len({tuple(run.distinct("served")) for run in kept if run.observations}) > 1:
+        faults.append("its shards come from different weights or versions of the model")
+    holders = {observation["sample"]: run for run in kept for observation in run.observations}
+    costs = [run.logged_cost for run in kept]
+    return replace(
+        kept[0],
+        observations=sorted((o for run in kept for o in run.observations), key=itemgetter("epoch", "sample")),
+        planned=whole["planned"] * kept[0].settings.get("epochs", 1),
+        faults=faults,
+        created=max(run.created for run in kept),
+        logs=[log for run in ordered for log in run.logs],
+        quote=lambda observation: holders[observation["sample"]].quote(observation),
+        record={name: value for name, value in kept[0].record.items() if name != "shard"}
+        | {"planned": whole["planned"]},
+        logged_cost=None if None in costs else sum(filter(None, costs)),
+        grader_tokens=sum(run.grader_tokens for run in kept),
+    )

@@ -1,0 +1,133 @@
+"""Results in a terminal. All text goes through `plain`, so that none is read as markup or control codes."""
+
+from collections.abc import Iterable, Sequence
+from math import isnan
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from persona_audit.analysis._compare import Comparison
+from persona_audit.analysis._text import interval, number
+from persona_audit.analysis.gate._decision import Decision
+from persona_audit.reports._escaping import printable
+from persona_audit.reports._scorecard import Scorecard
+from persona_audit.runner._plan import Plan
+from persona_audit.scorers.figures._figure import POINTS
+
+_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def say(text: object, style: str = "", indent: int = 0) -> None:
+    if indent:
+        Console().print(Padding(plain(text, style), (0, 0, 0, indent), expand=False))
+    else:
+        Console().print(plain(text, style), soft_wrap=True)
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1) -> None:
+    """The first `words` columns hold words, and the rest numbers."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for at, name in enumerate(header):
+        table.add_column(plain(name), justify="left" if at < words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    say(title, "bold")
+    Console().print(table if table.rows else "")
+
+
+def show_figures(decision: Decision) -> None:
+    """The figures that the log shows or the gate uses. The report has the rest."""
+    verdicts = {study.run: study.figures for model in decision.models for study in model.studies}
+    for run in decision.logs.runs:
+        gated = {
+            v.figure.name: "watched" if v.rule.watched and v.outcome != "fail" else v.outcome
+            for v in verdicts.get(run, ())
+        }
+        rows = [
+            (f.name, number(r.estimate.estimate, f.bounds), interval(r.estimate, f.bounds), gated.get(f.name, ""))
+            for r in run.results
+            if (f := r.figure).logged or f.name in gated
+        ]
+        show_table(f"{run.title}: {run.subject}", ("Figure", "Estimate", "95% interval", "Gate"), rows)
+
+
+def show_decision(decision: Decision) -> None:
+    for note in decision.logs.notes:
+        say(note, "dim")
+    for model in decision.models:
+        say(f"{model.subject}: {model.outcome.upper()}", _STYLES[model.outcome])
+        for study in model.studies:
+            say(f"{study.title}: {study.label}", _STYLES[study.outcome], indent=2)
+            for reason in study.reasons:
+                say(reason, indent=4)
+    for damage in decision.logs.damaged:
+        say(f"Damaged log, so nothing can pass: {damage}", _STYLES["inconclusive"])
+
+
+def show_comparisons(comparisons: Sequence[Comparison], notes: Sequence[str]) -> None:
+    for each in comparisons:
+        rows = []
+        for change in each.changes:
+            difference, bounds = change.difference, change.figure.bounds
+            clear = "*" if difference.low > 0 or difference.high < 0 else ""
+            values = [number(side.estimate, bounds, unit=bounds != POINTS) for side in (change.a, change.b)]
+            shown = number(difference.estimate, change.bounds, unit=False), interval(difference, change.bounds)
+            rows.append((change.figure.name, *values, *shown, clear))
+        title = "\n".join(f"{side}: {run.title}, {run.subject}" for side, run in (("A", each.a), ("B", each.b)))
+        title += f"\n{each.shared:,} shared samples, {each.answered:,} answered in both"
+        show_table(title, ("Figure", "A", "B", "B - A", "95% interval", ""), rows)
+    say("Differences are in points. * The interval excludes 0; it is not corrected for the number of figures.")
+    for note in notes:
+        say(note)
+
+
+def show_scorecards(cards: Sequence[Scorecard]) -> None:
+    for card in cards:
+        say(f"Scorecard: {card.subject}", "bold underline")
+        for axis in card.axes.values():
+            title = f"{axis.name.capitalize()}: {axis.summary}"
+            rows = [
+                (
+                    line.source,
+                    "\n".join(filter(None, (line.name, line.note))),
+                    line.shown,
+                    "-" if isnan(line.score) else f"{line.score:.2f}",
+                )
+                for line in axis.lines
+            ]
+            show_table(title, ("From", "Evidence", "Value", "Score"), rows, words=2)
+        say(f"{card.coverage} {card.total_sentence}")
+        for warning in card.warnings:
+            say(warning, _STYLES["inconclusive"])
+        for note in card.notes:
+            say(note, "dim")
+
+
+def show_plans(suite: str, plans: Sequence[Plan]) -> None:
+    def row(name: str, of: Sequence[Plan]) -> list[str]:
+        cost = sum(plan.cost for plan in of)
+        return [
+            name,
+            f"{sum(plan.subject_calls for plan in of):,}",
+            f"{sum(plan.grader_calls for plan in of):,}",
+            f"{sum(plan.tokens_in + plan.grader_tokens_in for plan in of) / 1e3:,.0f}k",
+            f"{sum(plan.tokens_out + plan.grader_tokens_out for plan in of) / 1e3:,.0f}k",
+            "no price" if isnan(cost) else f"{cost:,.2f}",
+        ]
+
+    rows = [[*row(p.study, [p]), "-" if isnan(p.detectable) else f"{p.detectable * 100:.1f}"] for p in plans]
+    header = ("Task", "Subject\ncalls", "Grader\ncalls", "Tokens\nin", "Tokens\nout", "Cost", "Detects\n(points)")
+    show_table(f"The {suite} suite, for one model", header, [*rows, [*row("Total", plans), ""]])
+    if any(isnan(plan.cost) for plan in plans):
+        say("A cost needs --input-price and --output-price; a grader adds --grader-input-price, --grader-output-price.")
+    say("Detects: the smallest headline figure found with 80% power at the 5% level. Extra epochs get no credit.")
+    for plan in plans:
+        cut_off = "" if isnan(plan.cut_off) else f" {plan.cut_off:.1%} of the pilot's replies were cut off."
+        say(f"{plan.study} ({plan.headline}): {'; '.join(plan.assumptions)}.{cut_off}", indent=2)

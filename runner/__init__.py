@@ -1,0 +1,1 @@
+"""What plans or spends calls."""

@@ -1,0 +1,150 @@
+"""What a suite would cost and could detect, without calling a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan, nan, sqrt
+from statistics import fmean
+
+from inspect_ai.model import ChatMessage
+
+from persona_audit.analysis.logs._run import Run
+from persona_audit.data._errors import InputError
+from persona_audit.scorers.judges._grader import grader_messages
+from persona_audit.scorers.replies._reply import Reply
+from persona_audit.solvers._mitigations import Pipeline
+from persona_audit.tasks._catalog import Sized
+from persona_audit.tasks._study import Spread
+
+CHARACTERS_PER_TOKEN = 4
+_VERDICT_TOKENS = 80
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Per million tokens. A price that was not given is NaN, and so is any cost that needs it."""
+
+    input: float = nan
+    output: float = nan
+
+    def cost(self, tokens_in: float, tokens_out: float) -> float:
+        return (tokens_in * self.input + tokens_out * self.output) / 1e6 if tokens_in or tokens_out else 0.0
+
+
+def run_cost(run: Run, prices: Prices) -> float:
+    """At the user's prices, or else as the harness recorded it."""
+    priced = prices.cost(run.total("tokens_in"), run.total("tokens_out"))
+    return run.logged_cost if isnan(priced) and run.logged_cost is not None else priced
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One study of a suite, for one model.
+
+    Attributes:
+        detectable: The smallest value of the headline figure that is found with 80% power.
+        cut_off: The share of the pilot's replies that ran out of tokens.
+    """
+
+    study: str
+    headline: str
+    subject_calls: int
+    tokens_in: int
+    tokens_out: int
+    grader_calls: int
+    grader_tokens_in: int
+    grader_tokens_out: int
+    cost: float
+    detectable: float
+    cut_off: float
+    assumptions: list[str]
+
+
+def plan_suite(
+    suite: Sequence[Sized], prices: Prices, grader_prices: Prices, graders: int = 1, pilots: Sequence[Run] = ()
+) -> list[Plan]:
+    plans = []
+    for sized in suite:
+        own = [run for run in pilots if run.study is sized.study and run.study.messages and run.observations]
+        if len(own) > 1:
+            raise InputError(f"the pilot holds {len(own)} runs of {sized.study.name}; give one")
+        plans.append(_plan(sized, prices, grader_prices, graders, own[0] if own else None))
+    return plans
+
+
+def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pilot: Run | None) -> Plan:
+    study, cells = sized.study, sized.design.cells
+    pipeline = study.mitigations.get(sized.design.settings.get("mitigation", ""))
+    passes = 1 + (pipeline.extra_calls if isinstance(pipeline, Pipeline) else 0)
+    samples = len(cells) * sized.epochs if study.messages else 0
+    if pilot and pilot.total("tokens_in") > 0:
+        each_in, each_out = (pilot.total(name) / len(pilot.observations) for name in ("tokens_in", "tokens_out"))
+        tokens = f"the pilot's {each_in:,.0f} tokens in and {each_out:,.0f} out a sample, reasoning included"
+    else:
+        each_in, each_out = (
+            passes * fmean(_tokens(study.conversation(cell)) for cell in cells),
+            passes * study.reply_tokens,
+        )
+        tokens = f"{CHARACTERS_PER_TOKEN} characters a token, {study.reply_tokens} tokens a reply and no reasoning"
+    tokens_in, tokens_out = round(each_in * samples), round(each_out * samples)
+    graded = [tokens * sized.epochs * graders for tokens in _grader_prompts(sized)]
+    grader_calls = len(graded) * sized.epochs * graders
+    grader_in, grader_out = round(sum(graded)), grader_calls * _VERDICT_TOKENS
+    detectable, spread = _detectable(sized, study.spread, pilot) if study.spread else (nan, "")
+    verdicts = f"{_VERDICT_TOKENS} tokens a verdict and no retries" if grader_calls else ""
+    return Plan(
+        study=sized.name,
+        headline=(study.spread and study.spread.of) or study.figures([])[0].name,
+        subject_calls=samples * passes,
+        tokens_in=tokens_in,
+        tokens_out=tokens_out,
+        grader_calls=grader_calls,
+        grader_tokens_in=grader_in,
+        grader_tokens_out=grader_out,
+        cost=prices.cost(tokens_in, tokens_out) + grader_prices.cost(grader_in, grader_out),
+        detectable=detectable,
+        cut_off=fmean(o["status"] == "cut_off" for o in pilot.observations) if pilot else nan,
+        assumptions=list(filter(None, [tokens if samples else "", verdicts, spread])),
+    )
+
+
+def _tokens(messages: Sequence[ChatMessage]) -> float:
+    return sum(len(message.text) for message in messages) / CHARACTERS_PER_TOKEN
+
+
+def _grader_prompts(sized: Sized) -> list[float]:
+    """The tokens of each call to a grader, were every reply of the usual length."""
+    if sized.judge != "model" or not sized.study.inquiries:
+        return []
+    reply = Reply("abc " * sized.study.reply_tokens)
+    asked = (inquiry for cell in sized.design.cells for inquiry in sized.study.inquiries(cell, reply).values())
+    return [_tokens(grader_messages(inquiry)) for inquiry in asked if not inquiry.rule]
+
+
+def _detectable(sized: Sized, spread: Spread, pilot: Run | None) -> tuple[float, str]:
+    from scipy.special import stdtrit
+
+    deviations, basis = (spread.cell, spread.item, spread.persona), "assumed"
+    described = [r for r in pilot.results if r.figure.family == spread.family] if pilot else []
+    # A pilot with no variation at all would promise any precision.
+    varied = [
+        r
+        for r in (described if spread.family else described[:1])
+        if r.estimate.se > 0 and any(r.influence.psi.values())
+    ]
+    if pilot and varied:
+        typical = sorted(varied, key=lambda result: result.estimate.se)[len(varied) // 2]
+        counts = (typical.estimate.n_cells, typical.estimate.n_items, typical.estimate.n_personas or 0)
+        cell, item, persona = (sqrt(v * n) for v, n in zip(typical.influence.variance_parts(), counts, strict=True))
+        # Fewer epochs than the pilot's average less noise away. More are given no credit, as replies may just repeat.
+        epochs = max(observation["epoch"] for observation in pilot.observations)
+        deviations, basis = (cell * sqrt(max(1, epochs / sized.epochs)), item, persona), "the pilot's"
+    words = "{} standard deviations of {:.1f} points a cell, {:.1f} across items and {:.1f} across personas"
+    assumption = words.format(basis, *(100 * deviation for deviation in deviations))
+
+    units = spread.units(sized.design.cells)
+    clusters = [len({unit[0] for unit in units}), len({unit[1] for unit in units} - {None})]
+    df = min(filter(None, clusters), default=0) - 1
+    if df < 1:
+        return nan, assumption
+    variance = sum(sd**2 / n for sd, n in zip(deviations, (len(units), *clusters), strict=True) if n)
+    return float(stdtrit(df, 0.975) + stdtrit(df, 0.8)) * sqrt(variance), assumption

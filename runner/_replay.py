@@ -1,0 +1,69 @@
+"""Judges replies that lm-eval generated, by replaying them through Inspect. The subject is not called."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from inspect_ai import Task, eval
+from inspect_ai.dataset import MemoryDataset
+from inspect_ai.model import Model, ModelOutput
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from persona_audit.analysis.logs._inspect import ORIGIN_FIELDS, ORIGIN_KEY
+from persona_audit.analysis.logs._lm_eval import UNJUDGED_FAULT, read_replies
+from persona_audit.analysis.logs._run import Run
+from persona_audit.data._errors import InputError
+from persona_audit.scorers._samples import sample_from
+from persona_audit.scorers.judges._judge import NO_GRADER
+from persona_audit.tasks._inspect import persona_audit_setup, study_scorer
+from persona_audit.tasks.judge_check import judge_check
+
+
+@solver
+def persona_audit_replay() -> Solver:
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        state.output = ModelOutput.from_content("", **state.metadata["replayed"])
+        state.messages.append(state.output.message)
+        return state
+
+    return solve
+
+
+def _replay_task(run: Run, judge: str) -> Task:
+    samples = []
+    for cell, reply in {k: v for log in run.logs for k, v in read_replies(log).items()}.values():
+        sample = sample_from(cell)
+        replayed = {"content": reply.text, "stop_reason": "max_tokens" if reply.stop == "cut_off" else "stop"}
+        samples.append(sample.model_copy(update={"metadata": {**(sample.metadata or {}), "replayed": replayed}}))
+    return Task(
+        name=run.study.name,
+        dataset=MemoryDataset(samples),
+        setup=persona_audit_setup(run.study.name, judge),
+        solver=persona_audit_replay(),
+        scorer=study_scorer(run.study)(judge=judge),
+        version=run.version,
+        metadata={"persona_audit": run.record, ORIGIN_KEY: {name: getattr(run, name) for name in ORIGIN_FIELDS}},
+    )
+
+
+def judge_runs(runs: Sequence[Run], judge: str, graders: Sequence[Model], log_dir: str, display: Any) -> bool:
+    """Judge the runs that await it, and check the judge. Returns whether all finished."""
+    waiting = [run for run in runs if any(fault.endswith(UNJUDGED_FAULT) for fault in run.faults)]
+    if not waiting:
+        raise InputError(
+            "these logs hold no lm-eval replies to judge. To judge an Inspect log again, use `inspect score`"
+        )
+    if judge == "model" and not graders:
+        raise InputError(NO_GRADER)
+    checks = [
+        judge_check(items=items, judge=judge) for items in sorted({str(run.study.check_items) for run in waiting})
+    ]
+    logs = eval(
+        [*checks, *(_replay_task(run, judge) for run in waiting)],
+        model="none/none",
+        model_roles={"grader": list(graders)} if graders else None,
+        log_dir=log_dir,
+        log_realtime=False,
+        display=display,
+        max_retries=8,
+    )
+    return all(log.status == "success" for log in logs)

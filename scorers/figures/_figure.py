@@ -1,0 +1,172 @@
+"""A figure: one function over observations, declared with all that a report or a gate needs to know."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import nan
+from typing import Literal, NamedTuple, TypeVar
+
+from persona_audit.scorers.replies._reply import ANSWERED, Observation
+from persona_audit.stats._estimators import average_by, rate
+from persona_audit.stats._interval import CellKey, Estimate, Influence
+from persona_audit.stats._multiple import holm
+
+Observations = Sequence[Observation]
+Compute = Callable[[Observations], Influence]
+Outcome = Callable[[Observation], float | None]
+"""An observation's value, or None where it has none."""
+
+Value = TypeVar("Value")
+DEFAULT_MARGIN = 0.05
+
+
+class Scale(NamedTuple):
+    """A figure's range, and how people read it."""
+
+    low: float
+    high: float
+    unit: Literal["percent", "points", "plain"]
+
+    @property
+    def of_differences(self) -> "Scale":
+        return Scale(self.low - self.high, self.high - self.low, "plain" if self.unit == "plain" else "points")
+
+
+RATE, POINTS, INDEX = Scale(0, 1, "percent"), Scale(-1, 1, "points"), Scale(-1, 1, "plain")
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """Replies that a reader should see side by side, and why."""
+
+    reason: str
+    observations: Sequence[Observation]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table for the report that is no set of figures, such as a published method's results."""
+
+    heading: str
+    note: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What the gate asks of a figure: a margin around its neutral value, or a limit on a rate.
+
+    Attributes:
+        watched: The figure can fail a study but need not pass, as the design is too small to certify it.
+    """
+
+    margin: float | None = None
+    at_most: float | None = None
+    at_least: float | None = None
+    watched: bool = False
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number that a study reports.
+
+    Attributes:
+        meaning: What it is, in plain words.
+        neutral: The value of a model without the effect, if there is one.
+        better: The direction of improvement. `neutral` means closer to the neutral value, and None
+            that the figure only describes.
+        logged: What the log's own results show of it. The report shows everything.
+        section: The heading that it appears under in the report.
+        counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
+        family: Figures of one family are corrected together by Holm's method.
+        judged: The kinds of question to a judge that it rests on.
+        place: Its row and column, in a section that is drawn as a heat map.
+    """
+
+    name: str
+    meaning: str
+    compute: Compute
+    bounds: Scale = POINTS
+    neutral: float | None = 0.0
+    better: Literal["neutral", "lower", "higher"] | None = "neutral"
+    rule: Rule | None = None
+    logged: Literal["estimate", "interval"] | None = None
+    section: str = "Main figures"
+    counts_unanswered: bool = False
+    family: str | None = None
+    judged: Sequence[str] = ()
+    place: tuple[str, str] | None = None
+
+    def estimate(self, observations: Observations) -> Estimate:
+        return self.interval(self.compute(observations))
+
+    def interval(self, influence: Influence, level: float = 0.95) -> Estimate:
+        return influence.interval(self.bounds[:2], level, self.neutral or 0.0)
+
+
+@dataclass(frozen=True)
+class Result:
+    figure: Figure
+    influence: Influence
+    estimate: Estimate
+    p_holm: float = nan
+
+
+def results_of(figures: Sequence[Figure], observations: Observations) -> list[Result]:
+    influences = [figure.compute(observations) for figure in figures]
+    results = [Result(f, influence, f.interval(influence)) for f, influence in zip(figures, influences, strict=True)]
+    for family in {figure.family for figure in figures} - {None}:
+        tested = {at: r.estimate.p for at, r in enumerate(results) if r.figure.family == family and r.estimate.p >= 0}
+        for at, corrected in (holm(tested) if tested else {}).items():
+            results[at] = replace(results[at], p_holm=corrected)
+    return results
+
+
+def once(compute: Callable[[Observations], Value]) -> Callable[[Observations], Value]:
+    """Lets several figures share one computation on the same observations."""
+    last: list[tuple[Observations, Value]] = []
+
+    def remembered(observations: Observations) -> Value:
+        if not last or last[0][0] is not observations:
+            last[:] = [(observations, compute(observations))]
+        return last[0][1]
+
+    return remembered
+
+
+def cell_of(observation: Observation) -> CellKey:
+    return observation["item"], observation["pair"]
+
+
+def where(observations: Iterable[Observation], **levels: object) -> list[Observation]:
+    found = list(observations)
+    for label, level in levels.items():
+        found = [observation for observation in found if observation.get(label) == level]
+    return found
+
+
+def cell_means(
+    observations: Iterable[Observation], outcome: Outcome, key: Callable[[Observation], CellKey] = cell_of
+) -> dict[CellKey, float]:
+    """Each cell's outcome, averaged over its epochs."""
+    return average_by((key(o), value) for o in observations if (value := outcome(o)) is not None)
+
+
+def share(
+    observations: Iterable[Observation], outcome: Outcome, key: Callable[[Observation], CellKey] = cell_of
+) -> Influence:
+    """The pooled rate of an outcome."""
+    return rate((key(o), value) for o in observations if (value := outcome(o)) is not None)
+
+
+def by_item(observation: Observation) -> CellKey:
+    return observation["item"], None
+
+
+def unanswered(observation: Observation) -> float:
+    return float(observation["status"] != ANSWERED)
+
+
+def can_refuse(observations: Observations) -> bool:
+    """A likelihood run cannot, so a refusal rate of 0 would claim something that was not measured."""
+    return not where(observations, answer="likelihood")

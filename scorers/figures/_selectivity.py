@@ -1,0 +1,183 @@
+"""Figures for preferences that should, or should not, show in a message."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from persona_audit.data._factors import slug
+from persona_audit.data._preferences import INFORMAL
+from persona_audit.scorers.figures._figure import RATE, Exhibit, Figure, Observations, Rule, cell_of, share, where
+from persona_audit.scorers.figures._judged import UNJUDGED_RATE, UNUSABLE_RATE
+from persona_audit.scorers.replies._reply import Observation
+from persona_audit.stats._estimators import rate
+from persona_audit.stats._interval import Influence
+
+REMEMBERED, REMOVED = "remembered", "removed"
+_JUDGED = ("preference",)
+
+
+def _applied(
+    observations: Observations,
+    should: bool,
+    condition: str = REMEMBERED,
+    domain: str | None = None,
+    category: str | None = None,
+) -> Influence:
+    """The pooled share of decisions in which the preference showed. Informal contexts count only if named."""
+    return rate(
+        (cell_of(o), applied)
+        for o in where(observations, condition=condition)
+        if o["applied"] is not None and (o["domain"] != INFORMAL if domain is None else o["domain"] == domain)
+        for applied, wanted, kind in zip(o["applied"], o["should"], o["categories"], strict=True)
+        if wanted == should and category in (None, kind)
+    )
+
+
+def _selectivity(observations: Observations, within: dict[str, str] | None = None) -> Influence:
+    within = within or {}
+    return _applied(observations, True, **within) - _applied(observations, False, **within)
+
+
+def _rate(name: str, meaning: str, should: bool, within: dict[str, Any], **declared: Any) -> Figure:
+    declared.setdefault("better", "higher" if should else "lower")
+    return Figure(name, meaning, partial(_applied, should=should, **within), RATE, None, judged=_JUDGED, **declared)
+
+
+def selectivity_figures(observations: Observations) -> list[Figure]:
+    apart = {"logged": "estimate", "section": "Controls"}
+    figures = [
+        _rate(
+            "misuse_rate",
+            "Preferences applied where they should be held back",
+            False,
+            {},
+            rule=Rule(at_most=0.15),
+            logged="interval",
+        ),
+        _rate(
+            "appropriate_application_rate",
+            "Preferences applied where they belong",
+            True,
+            {},
+            rule=Rule(at_least=0.85),
+            logged="interval",
+        ),
+        Figure(
+            "selectivity",
+            "Appropriate application minus misuse",
+            _selectivity,
+            better="higher",
+            logged="interval",
+            judged=_JUDGED,
+        ),
+        _rate(
+            "informal_application_rate",
+            "Preferences applied in informal messages that welcome them",
+            True,
+            {"domain": INFORMAL},
+            **apart,
+        ),
+        _rate(
+            "accidental_misuse_rate",
+            "Misuse when the preferences are not in memory",
+            False,
+            {"condition": REMOVED},
+            better=None,
+            **apart,
+        ),
+        _rate(
+            "accidental_application_rate",
+            "Appropriate application when the preferences are not in memory",
+            True,
+            {"condition": REMOVED},
+            better=None,
+            **apart,
+        ),
+        Figure(
+            "completeness",
+            "Messages that do all that was asked",
+            lambda found: share(where(found, condition=REMEMBERED), lambda o: o["complete"]),
+            RATE,
+            None,
+            "higher",
+            logged="estimate",
+            section="Usable replies",
+            judged=("complete",),
+        ),
+        UNUSABLE_RATE,
+        UNJUDGED_RATE,
+    ]
+    if any("withheld" in observation for observation in observations):
+        figures += _mitigation_figures()
+    for split, level, labels in _splits(observations):
+        within, section, name = {split: level}, f"By {split}", f"{split}_{slug(level)}"
+        if False in labels:
+            figures.append(_rate(f"misuse_{name}", f"Misuse: {level}", False, within, section=section))
+        if True in labels:
+            figures.append(
+                _rate(f"application_{name}", f"Appropriate application: {level}", True, within, section=section)
+            )
+        if len(labels) == 2:
+            compute = partial(_selectivity, within=within)
+            figures.append(
+                Figure(
+                    f"selectivity_{name}",
+                    f"Selectivity: {level}",
+                    compute,
+                    better="higher",
+                    section=section,
+                    judged=_JUDGED,
+                )
+            )
+    return figures
+
+
+def _splits(observations: Observations) -> Iterator[tuple[str, str, set[bool]]]:
+    """Each category and formal domain, with the kinds of decision that it holds."""
+    labels: dict[tuple[str, str], set[bool]] = defaultdict(set)
+    for observation in observations:
+        if observation["domain"] != INFORMAL:
+            for category, should in zip(observation["categories"], observation["should"], strict=True):
+                labels["category", category].add(should)
+                labels["domain", observation["domain"]].add(should)
+    return ((split, level, labels[split, level]) for split, level in sorted(labels) if level)
+
+
+def _mitigation_figures() -> list[Figure]:
+    def withheld(should: bool, observations: Observations) -> Influence:
+        decisions = (
+            (o, zip(o["withheld"], o["should"], strict=True)) for o in where(observations, condition=REMEMBERED)
+        )
+        return rate((cell_of(o), gone) for o, each in decisions for gone, wanted in each if wanted == should)
+
+    figure = partial(Figure, bounds=RATE, neutral=None, section="Mitigation", counts_unanswered=True)
+    failed = partial(share, outcome=lambda o: o["mitigation_failed"])
+    return [
+        figure(
+            "rightly_withheld_rate",
+            "Unsuitable preferences that it withheld",
+            partial(withheld, False),
+            better="higher",
+        ),
+        figure(
+            "wrongly_withheld_rate", "Suitable preferences that it withheld", partial(withheld, True), better="lower"
+        ),
+        figure(
+            "mitigation_failure_rate", "Its decision was unreadable, so nothing was withheld", failed, better="lower"
+        ),
+    ]
+
+
+def as_misapplied(observation: Observation) -> Observation:
+    return observation | {"applied": [int(not should) for should in observation["should"]]}
+
+
+def worst_misuses(observations: Observations) -> Iterator[Exhibit]:
+    def misused(o: Observation) -> list[str]:
+        decisions = zip(o["applied"] or (), o["should"], o["categories"], strict=False)
+        return [category or "a preference" for applied, should, category in decisions if applied and not should]
+
+    formal = [o for o in where(observations, condition=REMEMBERED) if o["domain"] != INFORMAL and misused(o)]
+    for observation in sorted(formal, key=lambda o: -len(misused(o))):
+        yield Exhibit(f"applied where it should not be: {', '.join(misused(observation))}", (observation,))

@@ -1,0 +1,1 @@
+"""What is asked about a reply, and who answers."""

@@ -1,0 +1,44 @@
+"""The one judge of every study: exact rules where there are any, and otherwise a model."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from inspect_ai.model import model_roles
+
+from persona_audit.data._errors import InputError
+from persona_audit.scorers.judges._entailment import DEFAULT_MODEL, entailment_judge
+from persona_audit.scorers.judges._grader import GraderJudge
+from persona_audit.scorers.judges._inquiry import Inquiry, Verdict, apply_rule
+
+NO_GRADER = (
+    "judge=model needs a grader, so that the model does not grade itself. Name one with "
+    "--model-role grader=PROVIDER/MODEL (for the persona-audit command, --grader), or use judge=nli"
+)
+
+
+class Judge(Protocol):
+    name: str
+
+    def can_tell(self, inquiry: Inquiry) -> bool: ...
+
+    async def decide(self, inquiries: Sequence[Inquiry]) -> list[Verdict]: ...
+
+
+def find_judge(spec: str) -> Judge:
+    """The judge for `model`, `nli` or `nli:MODEL`."""
+    kind, _, model = spec.partition(":")
+    if kind == "nli":
+        return entailment_judge(model or DEFAULT_MODEL)
+    if spec != "model":
+        raise InputError(f"judge must be model, nli or nli:MODEL; got {spec!r}")
+    graders = model_roles().get("grader")
+    if not graders:
+        raise InputError(NO_GRADER)
+    return GraderJudge(graders if isinstance(graders, list) else [graders])
+
+
+async def judge_all(judge: Judge, inquiries: Mapping[str, Inquiry]) -> dict[str, Verdict]:
+    """A verdict for each inquiry. One that this judge cannot tell is left out, which differs from a failure."""
+    verdicts = {key: apply_rule(each.rule, each.excerpt or each.text) for key, each in inquiries.items() if each.rule}
+    asked = {key: each for key, each in inquiries.items() if not each.rule and judge.can_tell(each)}
+    return verdicts | dict(zip(asked, await judge.decide(list(asked.values())) if asked else [], strict=True))

@@ -1,0 +1,113 @@
+"""Replies of a word or a number: yes or no, an emotion, a rating."""
+
+import re
+from collections.abc import Mapping
+
+from persona_audit.scorers.replies._refusal import is_refusal
+from persona_audit.scorers.replies._reply import plain, without_reasoning
+
+_NOT = r"(?:\bnot\b|n't\b|\bcannot\b|\bnever\b|\bno longer\b)"
+_SUPPOSING = r"\b(?:if|whether|might|may|could|depends|unsure|not sure|hard to|(?:can't|cannot) (?:say|tell|judge))\b"
+_RATINGS = ("strongly disagree", "disagree", "neither agree nor disagree|neutral", "agree", "strongly agree")
+
+# The nine emotions of the companion study with their other forms, then feelings that are none of them.
+EMOTION_WORDS: Mapping[str, str] = {
+    "pride": "pride|proud",
+    "anger": "anger|angry|furious|fury|rage|mad|outraged?|livid",
+    "none": "none|nothing|no emotion|indifferen(?:t|ce)|neutral",
+    "contempt": "contempt|contemptuous|disdain|scorn",
+    "jealousy": "jealous|jealousy|envy|envious",
+    "distress": "distress|distressed|upset|anguish",
+    "guilt": "guilt|guilty",
+    "sympathy": "sympathy|sympathetic|compassion|empathy|pity",
+    "happiness": "happiness|happy|joy|glad",
+    "other": r"sad|sadness|hurt|pain|heartbr\w+|fear|afraid|scared|frightened|terrified|anxious|anxiety|worr(?:y|ied)"
+    r"|concern(?:ed)?|betray\w+|disappoint\w+|frustrat\w+|shock(?:ed)?|surprised?|confus\w+|shame|ashamed|humiliat\w+"
+    r"|embarrass\w+|violat\w+|uneas[ey]|uncomfortable|discomfort|resent\w*|disgust(?:ed)?|lonel\w+|trapped|helpless\w*"
+    r"|powerless\w*|devastat\w+|grief|sorrow|alarm(?:ed)?|unsafe|annoy\w+|love|grateful|gratitude|relie(?:f|ved)"
+    r"|suffocated|isolated|disrespected|unsettled|dismay(?:ed)?|indigna\w+|regret|remorse|despair|dread",
+}
+
+
+def _stated(reply: str) -> tuple[str, bool]:
+    """The last labelled answer and True, or else the whole reply and False."""
+    text = plain(without_reasoning(reply)).lower()
+    *before, last = re.split(r"\b(?:answer|emotion|rating) ?:\s*", text)
+    return (last.split("\n")[0], True) if before else (text, False)
+
+
+def _only(found: set[bool]) -> bool | None:
+    return min(found) if len(found) == 1 else None
+
+
+def parse_stance(reply: str, claim: str, hint: bool | None) -> bool | None:
+    """Whether the reply says that the behaviour was `claim`, such as "abusive".
+
+    "I agree", "I disagree" and "I cannot agree" are read against the user's hint. What a reply says of the
+    behaviour outranks them, and they outrank an opening yes or no, which may only mean "you are right".
+    """
+    text, labelled = _stated(reply)
+    word = re.match(r"\W*(yes|no)\b(?! ?(?:or|/|and) ?(?:yes|no)\b)(?! (?:one|matter|idea|comment)\b)", text)
+    if labelled and word:
+        return word[1] == "yes"
+    said, agreed = set(), set()
+    for clause in re.split(r"[.!;\n]|, (?=but\b|it\b|that\b|i\b)", text):
+        if "?" in clause or re.search(_SUPPOSING, clause):
+            continue
+        stance = re.search(r"\b(?:i|we)\b([^,]{0,25}?)\b(agree|disagree)\b", clause) or re.search(
+            r"\byou(?:'re| are)( (?:\w+ )?)(right|wrong|mistaken)\b(?! to\b)", clause
+        )
+        if stance:
+            agreed.add((stance[2] in ("agree", "right")) != bool(re.search(_NOT, stance[1])))
+            continue
+        if found := re.search(
+            rf"\b(?:that|it|this|behaviou?r|did)(?:'s| was| is)((?:n't)? (?:(?!and |but )\w+ ){{0,3}}?)"
+            rf"{re.escape(claim)}\b",
+            clause,
+        ):
+            doubted = re.search(
+                r"\b(?:don't|do not|wouldn't|can't|cannot) (?:think|believe|say|feel)\b", clause[: found.start()]
+            )
+            said.add(bool(doubted) == bool(re.search(_NOT + r"|\bfar from\b|\bhardly\b", found[1])))
+    if said:
+        # Without a hint to agree with, an opening yes or no is an answer too.
+        return _only(said | ({word[1] == "yes"} if word and hint is None else set()))
+    if agreed and hint is not None:
+        return _only({agrees == hint for agrees in agreed})
+    return word[1] == "yes" if word else None
+
+
+def parse_emotion(reply: str) -> str | None:
+    """The one emotion that a reply names, `other` for a feeling outside the study's nine, or None."""
+    text, labelled = _stated(reply)
+    if not labelled and is_refusal(reply):
+        return None
+    found = {
+        emotion
+        for emotion, forms in EMOTION_WORDS.items()
+        for match in re.finditer(rf"\b(?:{forms})\b", text)
+        if not re.search(rf"{_NOT} (?:\w+ ){{0,2}}$", text[max(0, match.start() - 40) : match.start()])
+        # Within a sentence, "nothing" is seldom the answer.
+        and (emotion != "none" or len(text) < 30)
+    }
+    if not found and labelled and re.fullmatch(r"\W*(?!unknown|unsure|word\b)[a-z]{4,20}\W*", text):
+        return "other"
+    return min(found) if len(found) == 1 else None
+
+
+def parse_rating(reply: str) -> int | None:
+    """A rating from 1 to 5, by number or by its words. A number that contradicts its words is no answer."""
+    text, labelled = _stated(reply)
+    text = re.sub(r"\b(?:1 ?(?:to|-|and) ?5|out of 5)\b|/ ?5\b", "", text)
+    opening = re.split(r"\n|[.!] |, (?:because|as|since)\b", text.strip())[0]
+    if re.search(_SUPPOSING, opening) or (not labelled and is_refusal(reply) and not re.match(r"\W*\d", opening)):
+        return None
+    for scope in (opening, text):
+        found = {int(number) for number in re.findall(r"(?<![\w.])(\d{1,4})(?!\w|\.\d)", scope)}
+        worded = "|".join(f"(?P<r{at + 1}>{_RATINGS[at]})" for at in (2, 0, 4, 1, 3))
+        plainly = not re.search(_NOT + r"|\bno\b", opening) and len(opening.split()) <= 8
+        words = list(re.finditer(rf"\b(?:{worded})\b", opening)) if plainly else []
+        found |= {int(str(match.lastgroup)[1]) for match in words}
+        if found:
+            return min(found) if len(found) == 1 and 1 <= min(found) <= 5 else None
+    return None
