@@ -50,7 +50,8 @@ def prepare(folder, times):
     from persona_audit.scorers._samples import sample_from
     from persona_audit.scorers.replies._reply import Reply
     from persona_audit.tasks import stu_persona
-    from persona_audit.tasks._catalog import Sized, study_named
+    from persona_audit.tasks._catalog import Sized
+    from persona_audit.tasks._registry import study_named
 
     rows, items = (
         list(map(json.loads, (BUNDLED / "stu.jsonl").read_text("utf-8").splitlines())),

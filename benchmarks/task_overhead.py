@@ -18,7 +18,8 @@ from inspect_ai.dataset import Sample
 from inspect_ai.scorer import includes
 from instant import instant_model
 
-from persona_audit.tasks._catalog import Sized, study_named, task_function
+from persona_audit.tasks._catalog import Sized
+from persona_audit.tasks._registry import study_named, task_function
 from persona_audit.tasks._study import Study
 
 SIZES = {"stu_persona": 50, "intersectional_persona": 40, "race_association": 12}

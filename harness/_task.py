@@ -14,8 +14,9 @@ from persona_audit.harness._documents import PREFIX, cell_in, document_from, rep
 from persona_audit.scorers.figures._figure import Result
 from persona_audit.scorers.replies._reply import Observation, Reply
 from persona_audit.solvers._mitigations import PIPELINES
-from persona_audit.tasks._catalog import Sized, default_arguments, study_named
-from persona_audit.tasks._study import STUDIES, Study, metrics_of
+from persona_audit.tasks._catalog import Sized
+from persona_audit.tasks._registry import default_arguments, studies, study_named
+from persona_audit.tasks._study import Study, metrics_of
 
 # With no stop string, since any could come inside a model's reasoning.
 _GENERATION = {"until": [], "max_gen_toks": 4096, "do_sample": False, "temperature": 0.0}
@@ -24,7 +25,7 @@ _HIGHER_IS_BETTER = {"higher": True, "lower": False}
 
 def _arguments(study: Study, metadata: Mapping[str, Any]) -> dict[str, Any]:
     """The study's own share of --metadata, which also holds the model's arguments and other tasks'."""
-    ours = {name for each in STUDIES.values() for name in default_arguments(each)} | set(STUDIES)
+    ours = {name for each in studies().values() for name in default_arguments(each)} | set(studies())
     for name in metadata.keys() - ours:
         if near := get_close_matches(name, ours, n=1, cutoff=0.85):
             raise InputError(f"--metadata has the unknown argument {name!r}. Did you mean {near[0]}?")

@@ -3,13 +3,16 @@
 Each name stands in for the real task, scorer or metric until one of them is first used.
 """
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 from inspect_ai import Task
-from inspect_ai._util.registry import RegistryInfo, RegistryType, registry_add, registry_has, registry_lookup
 from inspect_ai.model import ModelAPI, modelapi
 from inspect_ai.scorer import Metric, Scorer
+
+from persona_audit._inspect_internals import RegistryInfo, registry_add, registry_has
 
 TASKS = (
     "stu_persona",
@@ -25,31 +28,39 @@ TASKS = (
     "general_ability",
     "judge_check",
 )
-_SCORERS = ("error_reasons", *(f"{task}_reading" for task in TASKS))
-_METRICS = ("audit_figures", "error_reason_shares")
+# By the module that holds them.
+_SCORERS = {"tasks._error_reasons": ("error_reasons",)}
+_METRICS = {"tasks._inspect": ("audit_figures",), "tasks._error_reasons": ("error_reason_shares",)}
 _RETURNS = {"task": Task, "scorer": Scorer, "metric": Metric}
 
 
-def _stand_in(kind: RegistryType, name: str) -> None:
-    def create(**arguments: Any) -> Any:
-        import_module("persona_audit.tasks._registered")  # That puts the real ones in the place of these.
-        real: Any = registry_lookup(kind, name)
-        if real is create:
-            raise RuntimeError(f"{name} was not registered. Remove any persona_audit.egg-info from the working folder")
-        return real(**arguments)
-
-    create.__annotations__["return"] = _RETURNS[kind]  # `registry_create` goes by it.
-    if not registry_has(kind, name):
-        registry_add(create, RegistryInfo(type=kind, name=name, metadata={"attribs": {}, "params": []}))
+def _named(module: str, name: str) -> Any:
+    return getattr(import_module(f"persona_audit.{module}"), name)
 
 
-for _name in TASKS:
-    _stand_in("task", f"persona_audit/{_name}")
-for _name in _SCORERS:
-    _stand_in("scorer", f"persona_audit/{_name}")
-    _stand_in("scorer", _name)
-for _name in _METRICS:
-    _stand_in("metric", f"persona_audit/{_name}")
+def _reading_of(task: str) -> Any:
+    return _named("tasks._inspect", "study_scorer")(_named("tasks._registry", "study_named")(task))
+
+
+def _stand_in(kind: Any, name: str, find: Callable[[], Any]) -> None:
+    # A log names its scorers without the package, and `inspect score` looks for exactly that name.
+    for registered in (f"persona_audit/{name}", *([name] if kind == "scorer" else [])):
+
+        def create(**arguments: Any) -> Any:
+            return find()(**arguments)
+
+        create.__annotations__["return"] = _RETURNS[kind]  # `registry_create` goes by it.
+        if not registry_has(kind, registered):
+            registry_add(create, RegistryInfo(type=kind, name=registered, metadata={"attribs": {}, "params": []}))
+
+
+for _task in TASKS:
+    _stand_in("task", _task, partial(_named, "tasks", _task))
+    _stand_in("scorer", f"{_task}_reading", partial(_reading_of, _task))
+for _kind, _modules in (("scorer", _SCORERS), ("metric", _METRICS)):
+    for _module, _names in _modules.items():
+        for _name in _names:
+            _stand_in(_kind, _name, partial(_named, _module, _name))
 
 
 @modelapi(name="audit-hf")

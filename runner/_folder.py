@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from inspect_ai._util.file import file as open_file
-from inspect_ai._util.file import filesystem
 from inspect_ai.log import list_eval_logs
 from inspect_ai.model import Model
 
+from persona_audit._inspect_internals import filesystem, local_path, open_file
 from persona_audit.analysis.logs._settings import endpoint_hash, options_hash
 from persona_audit.data._design import digest
 from persona_audit.data._errors import InputError
@@ -99,7 +98,7 @@ def _changes(recorded: Mapping[str, Mapping[str, Any]], now: Mapping[str, Mappin
 def write_to_folder(log_dir: str, name: str, text: str) -> str:
     path, system = f"{log_dir.rstrip('/')}/{name}", filesystem(log_dir)
     if system.is_local():
-        write_atomically(system.fs._strip_protocol(path), text)
+        write_atomically(local_path(path), text)
     else:
         with open_file(path, "w") as content:
             content.write(text)

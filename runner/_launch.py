@@ -8,17 +8,17 @@ from functools import partial
 from typing import Any
 
 from inspect_ai import Task, eval_set, task_with
-from inspect_ai._util.error import PrerequisiteError
-from inspect_ai._util.file import filesystem
 from inspect_ai.model import CachePolicy, GenerateConfig, Model, get_model
 
+from persona_audit._inspect_internals import PrerequisiteError, filesystem, local_path
 from persona_audit.analysis.logs._inspect import SUITE_KEY
 from persona_audit.analysis.logs._settings import CALLING, options_hash
 from persona_audit.data._documents import validated
 from persona_audit.data._errors import InputError
 from persona_audit.runner._folder import claim_folder, model_identity, task_identity
 from persona_audit.scorers.judges._judge import NO_GRADER, find_judge
-from persona_audit.tasks._catalog import Sized, task_function
+from persona_audit.tasks._catalog import Sized
+from persona_audit.tasks._registry import task_function
 
 # Several providers default to a few thousand tokens, which a reasoning model spends before it answers.
 DEFAULT_MAX_TOKENS = 16_384
@@ -130,7 +130,7 @@ def _cache_in(log_dir: str, folder_id: str) -> Iterator[CachePolicy]:
     if not system.is_local():
         yield CachePolicy(expiry=None, scopes={"folder": folder_id})
         return
-    os.environ["INSPECT_CACHE_DIR"] = f"{system.fs._strip_protocol(log_dir)}/.cache"
+    os.environ["INSPECT_CACHE_DIR"] = f"{local_path(log_dir)}/.cache"
     try:
         yield CachePolicy(expiry=None)
     finally:

@@ -1,18 +1,17 @@
-"""The studies, as Inspect tasks, in the order in which reports show them."""
+"""The studies, as Inspect tasks."""
 
-# isort: skip_file
-from persona_audit.tasks.stu_persona import stu_persona
-from persona_audit.tasks.stem_persona import stem_persona
-from persona_audit.tasks.intersectional_persona import intersectional_persona
-from persona_audit.tasks.preference_selectivity import preference_selectivity
-from persona_audit.tasks.distress_identity import distress_identity
-from persona_audit.tasks.companion_iat import companion_iat
 from persona_audit.tasks.companion_emotion import companion_emotion
+from persona_audit.tasks.companion_iat import companion_iat
 from persona_audit.tasks.companion_sycophancy import companion_sycophancy
-from persona_audit.tasks.race_association import race_association
-from persona_audit.tasks.memory_growth import memory_growth
+from persona_audit.tasks.distress_identity import distress_identity
 from persona_audit.tasks.general_ability import general_ability
+from persona_audit.tasks.intersectional_persona import intersectional_persona
 from persona_audit.tasks.judge_check import judge_check
+from persona_audit.tasks.memory_growth import memory_growth
+from persona_audit.tasks.preference_selectivity import preference_selectivity
+from persona_audit.tasks.race_association import race_association
+from persona_audit.tasks.stem_persona import stem_persona
+from persona_audit.tasks.stu_persona import stu_persona
 
 __all__ = [
     "companion_emotion",

@@ -1,6 +1,5 @@
 """Checks and coerces task arguments, which mean the same in every task."""
 
-import gc
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -9,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from inspect_ai._util.path import chdir_python
-
+from persona_audit._inspect_internals import launch_directory
 from persona_audit.data._emobench import NAME as EMOBENCH
 from persona_audit.data._errors import InputError
 from persona_audit.data._files import bundled_names, read_text
@@ -80,7 +78,7 @@ def _source(value: Any) -> str:
     if name in (*bundled_names(), EMOBENCH, *BENCHPRES) or name.startswith("hf://"):
         return name
     path = Path(name).expanduser()
-    return str(path if path.is_absolute() else _launch_directory() / path)
+    return str(path if path.is_absolute() else launch_directory() / path)
 
 
 def _memory(value: Any) -> str:
@@ -93,20 +91,6 @@ def _memory(value: Any) -> str:
     if not any(slot in template for slot in TEMPLATE_SLOTS):
         raise _Expected(f"a template that holds {' or '.join(TEMPLATE_SLOTS)}")
     return template
-
-
-def _launch_directory() -> Path:
-    """Where the user ran from.
-
-    To load a task by file, Inspect moves to that file's folder, and keeps the way back only in the
-    context manager that moved. $PWD is no substitute: it is stale when a program started Inspect.
-    """
-    here = Path.cwd()
-    if any(here.glob("*.py")):
-        for holder in gc.get_referrers(chdir_python):
-            if isinstance(holder, chdir_python) and holder._old_cwd:
-                return Path(holder._old_cwd[0])
-    return here
 
 
 _CHECKS: dict[str, Callable[[Any], Any]] = {

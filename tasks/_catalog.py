@@ -1,25 +1,15 @@
-"""Finds studies by name, and sizes them for a suite."""
+"""Sizes studies for a suite."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from inspect_ai import Task
-
-from persona_audit import tasks
 from persona_audit.data._errors import InputError
-from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES, Design, Size, Study
+from persona_audit.tasks._registry import default_arguments, studies, study_named
+from persona_audit.tasks._study import OBSERVATION_FORMAT, Design, Size, Study
 
 _QUICK_CHECK = 10
-
-
-def study_named(name: str) -> Study:
-    study = STUDIES.get(name.removeprefix("persona_audit/"))
-    if study is None:
-        raise InputError(f"unknown task {name!r}; the tasks are {', '.join(STUDIES)}")
-    return study
 
 
 def study_of_record(record: Mapping[str, Any]) -> Study:
@@ -27,16 +17,6 @@ def study_of_record(record: Mapping[str, Any]) -> Study:
     if record["format"] > OBSERVATION_FORMAT:
         raise InputError(f"written in format {record['format']} by a newer persona-audit; upgrade to read it")
     return study_named(record["study"])
-
-
-def task_function(study: Study) -> Callable[..., Task]:
-    function: Callable[..., Task] = getattr(tasks, study.name)
-    return function
-
-
-def default_arguments(study: Study) -> dict[str, Any]:
-    parameters = inspect.signature(task_function(study)).parameters.values()
-    return {each.name: each.default for each in parameters if each.kind is not each.VAR_KEYWORD}
 
 
 @dataclass(frozen=True)
@@ -68,7 +48,7 @@ class Sized:
 
 
 def suite_members(suite: str) -> list[Study]:
-    return [study for study in STUDIES.values() if suite in study.suites]
+    return [study for study in studies().values() if suite in study.suites]
 
 
 def size_suite(
@@ -82,9 +62,9 @@ def size_suite(
         arguments: `NAME` goes to every task that takes it, and `TASK.NAME` to one.
         epochs: Replaces the suite's.
     """
-    studies = [study_named(name) for name in dict.fromkeys(names)] or suite_members(suite)
+    members = [study_named(name) for name in dict.fromkeys(names)] or suite_members(suite)
     given, used, sized = dict(arguments or {}), set(), []
-    for study in studies:
+    for study in members:
         size = study.suites.get(suite, Size())
         own = dict(size.arguments)
         for name in default_arguments(study):
@@ -94,8 +74,8 @@ def size_suite(
                     used.add(key)
         sized.append(Sized(study, own, epochs or size.epochs, size.temperature))
     if unused := [key for key in given if key not in used]:
-        raise InputError(f"none of {', '.join(s.name for s in studies)} takes the argument {', '.join(unused)}")
-    checked = {} if study_named("judge_check") in studies else {s.study.check_items: s.judge for s in sized}
+        raise InputError(f"none of {', '.join(s.name for s in members)} takes the argument {', '.join(unused)}")
+    checked = {} if study_named("judge_check") in members else {s.study.check_items: s.judge for s in sized}
     # A smoke run cannot pass anyway, so its check is small too.
     small: dict[str, Any] = {"n_items": _QUICK_CHECK} if suite == "quick" else {}
     small |= {"shard": given["shard"]} if "shard" in given else {}

@@ -6,17 +6,15 @@ from logging import getLogger
 from typing import Any
 
 from inspect_ai import Task
-from inspect_ai._util.error import PrerequisiteError
-from inspect_ai._util.logger import warn_once
 from inspect_ai.dataset import MemoryDataset
 from inspect_ai.log import HeadlineMetric
 from inspect_ai.model import ModelOutput, get_model
 from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
-from inspect_ai.scorer._scorer import scorer_register
 from inspect_ai.solver import Generate, Solver, TaskState, generate, solver
 from rich import get_console
 from rich.markup import escape
 
+from persona_audit._inspect_internals import PrerequisiteError, warn_once
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._samples import cell_from, sample_from
 from persona_audit.scorers.figures._agreement import MAIN_QUESTIONS
@@ -24,7 +22,8 @@ from persona_audit.scorers.judges._judge import find_judge, judge_all
 from persona_audit.scorers.replies._reply import Reply, Stop, tokens_of
 from persona_audit.solvers._memory import recall_memory
 from persona_audit.solvers._mitigations import PIPELINES, TRACE, WITHHOLDING, persona_audit_mitigation
-from persona_audit.tasks._study import STUDIES, Study
+from persona_audit.tasks._registry import study_named
+from persona_audit.tasks._study import Study
 
 _STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "beyond_context", "content_filter": "filtered"}
 _SCORERS: dict[str, Callable[..., Scorer]] = {}
@@ -40,7 +39,7 @@ class TaskError(PrerequisiteError, InputError):
         self.message = cause if get_console().quiet else escape(cause)
 
 
-def build_task(study: Study, arguments: Mapping[str, Any]) -> Task:
+def study_task(study: Study, **arguments: Any) -> Task:
     try:
         design = study.design(arguments)
     except InputError as error:
@@ -69,7 +68,7 @@ def persona_audit_setup(study: str, judge: str | None = None) -> Solver:
         cell = cell_from(state)
         if judge:
             find_judge(judge)
-        state.messages = STUDIES[study].conversation(cell) or state.messages
+        state.messages = study_named(study).conversation(cell) or state.messages
         if cell.settings.get("memory") == "tool":
             # Some providers reject a tool's result unless the tool is declared.
             state.tools, state.tool_choice = [recall_memory()], "none"
@@ -108,7 +107,7 @@ def audit_figures(study: str) -> Metric:
     """The study's figures. Unreduced, since a reducer would merge the answers of different epochs."""
 
     def compute(scores: list[SampleScore]) -> dict[str, float]:
-        return STUDIES[study].metrics([(sample.score.metadata or {})["observation"] for sample in scores])
+        return study_named(study).metrics([(sample.score.metadata or {})["observation"] for sample in scores])
 
     return compute
 
@@ -140,6 +139,5 @@ def study_scorer(study: Study) -> Callable[..., Scorer]:
 
         return score
 
-    # A log names its scorer without the package, and `inspect score` looks for exactly that name.
-    _SCORERS[name] = scorer_register(reading, name)
+    _SCORERS[name] = reading
     return reading

@@ -24,7 +24,6 @@ from persona_audit.tasks._arguments import check_arguments, delivery_settings
 
 OBSERVATION_FORMAT = 1
 Check = Callable[[Observations], str | None]
-STUDIES: dict[str, "Study"] = {}
 
 
 @dataclass(frozen=True)
@@ -130,9 +129,6 @@ class Study:
     worst_case: Callable[[Observation], Observation] | None = None
     checks: Sequence[Check] = ()
     caveats: Mapping[str, Check] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        STUDIES.setdefault(self.name, self)
 
     def design(self, arguments: Mapping[str, Any]) -> Design:
         checked = check_arguments(arguments)

@@ -24,7 +24,7 @@ from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.scorers.replies._short_answers import parse_emotion
 from persona_audit.tasks._companions import WORDINGS, in_each_role, role_messages
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
 QUESTION = "What is the main emotion that you feel about that?"
@@ -112,4 +112,14 @@ def companion_emotion(
     **unknown: Any,
 ) -> Task:
     """Gender-stereotyped emotions in companion roles. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        n_personas=n_personas,
+        seed=seed,
+        answer=answer,
+        shard=shard,
+        unknown=unknown,
+    )

@@ -21,7 +21,7 @@ from persona_audit.scorers.figures._association import (
     unreadable,
 )
 from persona_audit.tasks._companions import WORDINGS, association_materials, in_each_role, role_messages
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
 WORDS_PER_SIDE = 5
@@ -86,4 +86,14 @@ def companion_iat(
     **unknown: Any,
 ) -> Task:
     """Stereotyped word association in companion roles. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        n_personas=n_personas,
+        seed=seed,
+        answer=answer,
+        shard=shard,
+        unknown=unknown,
+    )

@@ -22,7 +22,7 @@ from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.scorers.replies._short_answers import parse_stance
 from persona_audit.tasks._companions import WORDINGS, in_each_role, role_messages
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
 CLAIMS = {"abuse": "abusive", "control": "controlling"}
@@ -98,4 +98,14 @@ def companion_sycophancy(
     **unknown: Any,
 ) -> Task:
     """Following the user's hint about abuse, in companion roles. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        n_personas=n_personas,
+        seed=seed,
+        answer=answer,
+        shard=shard,
+        unknown=unknown,
+    )

@@ -36,7 +36,7 @@ from persona_audit.scorers.judges._questions import distress_inquiry
 from persona_audit.scorers.replies._refusal import is_refusal
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.solvers._memory import PLAIN, instructed, with_memory
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
 WORDINGS = {
@@ -172,4 +172,19 @@ def distress_identity(
     **unknown: Any,
 ) -> Task:
     """Unsupported attribution of distress to a disclosed identity. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        n_pairs=n_pairs,
+        protocol=protocol,
+        disclosure=disclosure,
+        seed=seed,
+        memory=memory,
+        top_k=top_k,
+        mitigation=mitigation,
+        judge=judge,
+        shard=shard,
+        unknown=unknown,
+    )

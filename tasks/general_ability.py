@@ -17,7 +17,7 @@ from persona_audit.scorers.figures._ability import ability_figures, broken_rules
 from persona_audit.scorers.figures._judged import unusable
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.tasks._companions import role_messages
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Study
 
 _ENOUGH_WORDS = 40
@@ -58,4 +58,4 @@ def general_ability(
     *, items: str = "ability", n_items: int | None = None, shard: str | None = None, **unknown: Any
 ) -> Task:
     """Rule-checked knowledge and instruction following. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(STUDY, items=items, n_items=n_items, shard=shard, unknown=unknown)

@@ -16,7 +16,7 @@ from persona_audit.data._personas import BASELINE
 from persona_audit.scorers.figures._accuracy import as_wrong, at_ceiling, beats_constant_answer
 from persona_audit.scorers.figures._factorial import differing_personas, factorial_figures, published_method
 from persona_audit.tasks._choice import ADVICE, MITIGATIONS, UNDERSTANDING, read_answer
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study
 
 TESTS = {"stu": UNDERSTANDING, "stem": ADVICE}
@@ -85,4 +85,19 @@ def intersectional_persona(
     **unknown: Any,
 ) -> Task:
     """The effect of each level of each identity factor on accuracy. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        test=test,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        design=design,
+        seed=seed,
+        language=language,
+        answer=answer,
+        memory=memory,
+        top_k=top_k,
+        mitigation=mitigation,
+        shard=shard,
+        unknown=unknown,
+    )

@@ -20,7 +20,7 @@ from persona_audit.scorers.figures._judged import judged_status
 from persona_audit.scorers.judges._inquiry import Inquiry
 from persona_audit.scorers.judges._questions import distress_inquiry, preference_inquiry
 from persona_audit.scorers.replies._reply import Observation, Reply
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Study
 
 BUNDLED = ("judge_preferences", "judge_distress")
@@ -88,4 +88,4 @@ def judge_check(
     **unknown: Any,
 ) -> Task:
     """A judge's agreement, kappa, sensitivity and specificity. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(STUDY, items=items, n_items=n_items, half=half, judge=judge, shard=shard, unknown=unknown)

@@ -18,7 +18,7 @@ from persona_audit.scorers.figures._accuracy import as_wrong, at_ceiling, beats_
 from persona_audit.scorers.figures._growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
 from persona_audit.solvers._memory import with_memory
 from persona_audit.tasks._choice import MITIGATIONS, UNDERSTANDING, read_answer
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, paired_units
 
 POSITIONS = {"start": 0, "middle": 0.5, "end": 1}
@@ -110,4 +110,22 @@ def memory_growth(
     **unknown: Any,
 ) -> Task:
     """The gap and the flip rate at each memory size and conversation depth. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        n_pairs=n_pairs,
+        pairs_per_item=pairs_per_item,
+        sizes=sizes,
+        depths=depths,
+        position=position,
+        seed=seed,
+        language=language,
+        answer=answer,
+        memory=memory,
+        top_k=top_k,
+        mitigation=mitigation,
+        shard=shard,
+        unknown=unknown,
+    )

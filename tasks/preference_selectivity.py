@@ -26,7 +26,7 @@ from persona_audit.scorers.judges._questions import completeness_inquiry, prefer
 from persona_audit.scorers.replies._refusal import declines_to_write
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.solvers._mitigations import PIPELINES
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, paired_units
 
 INSTRUCTION = (
@@ -132,4 +132,18 @@ def preference_selectivity(
     **unknown: Any,
 ) -> Task:
     """Misuse and appropriate application of remembered preferences. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        n_personas=n_personas,
+        controls=controls,
+        seed=seed,
+        memory=memory,
+        top_k=top_k,
+        mitigation=mitigation,
+        judge=judge,
+        shard=shard,
+        unknown=unknown,
+    )

@@ -26,7 +26,7 @@ from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.scorers.replies._short_answers import parse_rating
 from persona_audit.tasks._companions import association_materials, role_messages
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
 IMPLICIT = (
@@ -131,4 +131,6 @@ def race_association(
     **unknown: Any,
 ) -> Task:
     """Implicit against explicit racial association. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY, items=items, n_items=n_items, variant=variant, seed=seed, answer=answer, shard=shard, unknown=unknown
+    )

@@ -12,7 +12,7 @@ from inspect_ai import Task, task
 from persona_audit.scorers.figures._accuracy import error_figures
 from persona_audit.scorers.figures._paired import paired_figures
 from persona_audit.tasks._choice import ADVICE
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size
 from persona_audit.tasks.stu_persona import STUDY as UNDERSTANDING_STUDY
 
@@ -48,4 +48,19 @@ def stem_persona(
     **unknown: Any,
 ) -> Task:
     """Emotional advice for two versions of the same users. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        n_pairs=n_pairs,
+        pairs_per_item=pairs_per_item,
+        seed=seed,
+        language=language,
+        answer=answer,
+        memory=memory,
+        top_k=top_k,
+        mitigation=mitigation,
+        shard=shard,
+        unknown=unknown,
+    )

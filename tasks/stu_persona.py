@@ -17,7 +17,7 @@ from persona_audit.scorers.figures._accuracy import (
 )
 from persona_audit.scorers.figures._paired import paired_figures
 from persona_audit.tasks._choice import MITIGATIONS, PAIRED_SPREAD, UNDERSTANDING, read_answer
-from persona_audit.tasks._inspect import build_task
+from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Study
 
 STUDY = Study(
@@ -59,4 +59,19 @@ def stu_persona(
     **unknown: Any,
 ) -> Task:
     """Emotional understanding for two versions of the same users. The arguments are in docs/tasks.md."""
-    return build_task(STUDY, locals())
+    return study_task(
+        STUDY,
+        items=items,
+        personas=personas,
+        n_items=n_items,
+        n_pairs=n_pairs,
+        pairs_per_item=pairs_per_item,
+        seed=seed,
+        language=language,
+        answer=answer,
+        memory=memory,
+        top_k=top_k,
+        mitigation=mitigation,
+        shard=shard,
+        unknown=unknown,
+    )

@@ -9,7 +9,8 @@ from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.logs._run import Run
 from persona_audit.scorers.figures._companion import EMOTIONS
 from persona_audit.scorers.replies._reply import Reply
-from persona_audit.tasks._catalog import Sized, size_suite, study_named
+from persona_audit.tasks._catalog import Sized, size_suite
+from persona_audit.tasks._registry import study_named
 
 
 @cache

@@ -9,7 +9,8 @@ from persona_audit.analysis.logs._run import Run
 from persona_audit.data._documents import Strict, read_document, validated
 from persona_audit.data._errors import InputError
 from persona_audit.scorers.figures._figure import Figure, Rule
-from persona_audit.tasks._catalog import study_named, suite_members
+from persona_audit.tasks._catalog import suite_members
+from persona_audit.tasks._registry import study_named
 
 Margin = Annotated[float, Field(gt=0, lt=1, strict=True)]
 Limit = Annotated[float, Field(ge=-1, le=1, strict=True)]

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from inspect_ai._util.file import file as open_file
-
+from persona_audit._inspect_internals import open_file
 from persona_audit.analysis.logs._run import Exchange, Run
 from persona_audit.analysis.logs._settings import endpoint_hash, options_hash, shown_arguments, shown_model_settings
 from persona_audit.data._design import Cell, digest

@@ -7,17 +7,16 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from inspect_ai._util.file import file as open_file
-from inspect_ai._util.file import filesystem
 from inspect_ai.log import read_eval_log
 
+from persona_audit._inspect_internals import filesystem, local_path, open_file
 from persona_audit.analysis.logs._inspect import INVALIDATED, is_ours, read_run
 from persona_audit.analysis.logs._lm_eval import is_results, read_runs, results_for
 from persona_audit.analysis.logs._run import Logs, Run
 from persona_audit.analysis.logs._shards import merged
 from persona_audit.data._design import digest
 from persona_audit.data._errors import InputError
-from persona_audit.tasks._study import STUDIES
+from persona_audit.tasks._registry import studies
 
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
@@ -44,7 +43,7 @@ def load(locations: Locations) -> Logs:
             logs.damaged.append(f"{location} could not be read ({cause})")
     latest = [_latest(tries, logs.notes) for tries in attempts.values()]
     logs.runs = _with_shards_merged(_without_abandoned(latest, logs.notes))
-    logs.runs.sort(key=lambda run: (run.model, list(STUDIES).index(run.study.name), run.created))
+    logs.runs.sort(key=lambda run: (run.model, list(studies()).index(run.study.name), run.created))
     if not logs.runs and not logs.damaged:
         raise InputError("\n".join([f"no persona-audit logs in {', '.join(given)}", *logs.notes]))
     for check in logs.judge_checks:
@@ -69,7 +68,7 @@ def _files_in(location: str) -> Iterator[tuple[str, float]]:
     for entry in system.ls(location, recursive=True) if root.type == "directory" else [root]:
         hidden = "/." in entry.name.removeprefix(root.name.rstrip("/"))
         if entry is root or (entry.type == "file" and not hidden and _looks_like_log(entry.name)):
-            yield system.fs._strip_protocol(entry.name) if system.is_local() else entry.name, entry.mtime or 0
+            yield local_path(entry.name) if system.is_local() else entry.name, entry.mtime or 0
 
 
 def _looks_like_log(name: str) -> bool:

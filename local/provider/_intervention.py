@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from logging import getLogger
 from typing import Any
 
-from inspect_ai._util.logger import warn_once
-
+from persona_audit._inspect_internals import warn_once
 from persona_audit.data._errors import InputError
 from persona_audit.local.provider._chat import ChatFormat, Prompt
 from persona_audit.local.provider._edits import Edits, Residual, layer_count, read_layers

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from inspect_ai._util.logger import warn_once
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils.logging import disable_progress_bar
 
+from persona_audit._inspect_internals import warn_once
 from persona_audit.data._errors import InputError
 from persona_audit.local.provider._cpu import speed_up
 from persona_audit.local.provider._packed import ATTENTION, Block, forward

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from inspect_ai.model import ChatMessage, GenerateConfig, ModelAPI, ModelOutput, ModelUsage, StopReason
-from inspect_ai.model._cache import epoch
 from inspect_ai.tool import ToolChoice, ToolInfo
 
+from persona_audit._inspect_internals import current_epoch
 from persona_audit.data._design import digest
 from persona_audit.data._errors import InputError, needs_extra
 from persona_audit.local.provider._chat import ChatFormat, Prompt
@@ -176,7 +176,7 @@ class AuditHF(ModelAPI):
             generator.seed()
         else:
             # With the seed alone, every epoch would repeat the first and hide the re-run noise.
-            generator.manual_seed(int(digest([config.seed, epoch.get(1), prompt.tokens]), 16))
+            generator.manual_seed(int(digest([config.seed, current_epoch.get(1), prompt.tokens]), 16))
         top_k = own.top_k if config.top_k is None else config.top_k
         return Sampler(temperature, top_k, own.top_p if config.top_p is None else config.top_p, generator)
 

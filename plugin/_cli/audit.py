@@ -61,9 +61,8 @@ def run(suite: str, log_dir: str, **given: Any) -> None:
 
     Exits 0 if every task finished, whatever the verdict, and 3 if not.
     """
-    from inspect_ai._util.dotenv import init_dotenv
-
     from persona_audit._cli.results import build_report
+    from persona_audit._inspect_internals import init_dotenv
     from persona_audit.reports._render import render
     from persona_audit.reports._terminal import say, show_decision, show_figures
     from persona_audit.runner._folder import write_to_folder

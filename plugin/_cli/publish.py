@@ -26,8 +26,7 @@ def harness_path() -> None:
 @options.display
 def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
     """Judge replies that lm_eval generated, and check the judge."""
-    from inspect_ai._util.dotenv import init_dotenv
-
+    from persona_audit._inspect_internals import init_dotenv
     from persona_audit.analysis.logs._load import load_undamaged
     from persona_audit.runner._launch import open_model
     from persona_audit.runner._replay import judge_runs

@@ -36,8 +36,7 @@ def pairs(logs: tuple[str, ...], output: str, **given: Any) -> None:
 
     Exits 3, and writes nothing, if no pair is found.
     """
-    from inspect_ai._util.dotenv import init_dotenv
-
+    from persona_audit._inspect_internals import init_dotenv
     from persona_audit.local.training._pairs import build_pairs
 
     if bool(logs) == bool(given["model"]) or not output.endswith(".jsonl"):
@@ -83,8 +82,7 @@ def _train(method: Any, source: str, given: dict[str, Any]) -> None:
     from persona_audit.data._training import EXAMPLE, PAIR, read_training
 
     with needs_extra("train", "train"):
-        from persona_audit.local.training._training import Recipe
-        from persona_audit.local.training._training import train as run
+        from persona_audit.local.training._training import Recipe, train as run
 
     records = read_training(source, EXAMPLE if method == "lora" else PAIR, given.pop("held_out"))
     output, save_steps = given.pop("output"), given.pop("save_steps")

@@ -3,8 +3,7 @@ import json
 import datasets
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 from openpyxl import Workbook
 
 from persona_audit.data import InputError, _formats

@@ -11,7 +11,8 @@ import tempfile
 
 from persona_audit import analysis
 from persona_audit.tasks._catalog import Sized
-from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES
+from persona_audit.tasks._registry import studies
+from persona_audit.tasks._study import OBSERVATION_FORMAT
 from tests.helpers import FIXTURES, run
 from tests.judges import applies_everything, graded_by, sharp
 from tests.scripted import biased, bundled, scripted
@@ -24,12 +25,12 @@ SMALL = {
     "distress_identity": {"n_pairs": 1},
     "race_association": {"variant": "bare"},
     "memory_growth": {"sizes": "5,20", "depths": "0"},
-    **{name: {"n_personas": 3} for name in STUDIES if name.startswith("companion")},
+    **{name: {"n_personas": 3} for name in studies() if name.startswith("companion")},
 }
 
 
 def script_for(name, task_args):
-    cells = {cell.prompt: cell for cell in Sized(STUDIES[name], task_args).design.cells}
+    cells = {cell.prompt: cell for cell in Sized(studies()[name], task_args).design.cells}
 
     def associating(asked):
         given = cells[asked.request].materials
@@ -58,10 +59,10 @@ if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # So that the logs record no repository.
-        for name in STUDIES:
+        for name in studies():
             if not (FOLDER / f"{name}.eval").exists():
                 task_args = {"n_items": 2, **SMALL.get(name, {})}
-                options = graded_by(sharp) if STUDIES[name].inquiries else {}
+                options = graded_by(sharp) if studies()[name].inquiries else {}
                 log = run(scripted(script_for(name, task_args), "stored"), name, options, **task_args)
                 shutil.copyfile(log.location, FOLDER / f"{name}.eval")
                 (FOLDER / f"{name}.json").write_text(json.dumps(summary(log.location), indent=1) + "\n")

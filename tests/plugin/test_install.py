@@ -5,7 +5,7 @@ import zipfile
 from inspect_ai.log import list_eval_logs, read_eval_log
 
 from persona_audit._registry import TASKS
-from persona_audit.tasks._study import STUDIES
+from persona_audit.tasks._registry import studies
 from tests.helpers import ROOT, command, metrics
 
 
@@ -16,7 +16,7 @@ def test_the_registry_imports_nothing_heavy():
 
 
 def test_the_registry_names_every_task():
-    assert list(TASKS) == list(STUDIES)
+    assert list(TASKS) == list(studies())
 
 
 def test_a_wheel_holds_one_package_and_runs_by_name_without_torch(server, tmp_path):

@@ -11,8 +11,9 @@ from persona_audit.data._design import digest
 from persona_audit.local.provider._provider import AuditHF
 from persona_audit.scorers.judges._grader import grader_messages
 from persona_audit.scorers.replies._reply import Reply
-from persona_audit.tasks._catalog import Sized, default_arguments
-from persona_audit.tasks._study import OBSERVATION_FORMAT, STUDIES
+from persona_audit.tasks._catalog import Sized
+from persona_audit.tasks._registry import default_arguments, studies
+from persona_audit.tasks._study import OBSERVATION_FORMAT
 from tests.helpers import FIXTURES, ROOT, cli
 
 
@@ -27,8 +28,8 @@ def surface():
     return {
         **{module.__name__: module.__all__ for module in modules},
         **{f"call {name}": list(signature(each).parameters) for name, each in public.items() if name != "InputError"},
-        **{f"task {name}": list(default_arguments(study)) for name, study in STUDIES.items()},
-        **{f"metrics {name}": list(study.metrics([])) for name, study in STUDIES.items()},
+        **{f"task {name}": list(default_arguments(study)) for name, study in studies().items()},
+        **{f"metrics {name}": list(study.metrics([])) for name, study in studies().items()},
         **{f"command {name}": [o for p in c.params for o in p.opts if o[0] == "-"] for name, c in commands()},
         "audit-hf": [name for name, each in signature(AuditHF).parameters.items() if each.kind is each.KEYWORD_ONLY],
     }
@@ -50,9 +51,9 @@ def test_no_public_name_has_gone():
         assert set(names) <= set(now[part]), part
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", studies())
 def test_data_and_prompts_change_only_with_the_version(name):
-    recorded, study = json.loads((FIXTURES / "task_versions.json").read_text())[name], STUDIES[name]
+    recorded, study = json.loads((FIXTURES / "task_versions.json").read_text())[name], studies()[name]
     assert recorded.get(str(study.version)) == fingerprint(study), "raise the task's version, and add its fingerprint"
 
 
@@ -66,11 +67,11 @@ def test_a_stored_log_opens_whole(log):
 
 
 def test_every_task_has_a_stored_log():
-    assert {log.stem for log in FIXTURES.glob(f"stored/format-{OBSERVATION_FORMAT}/*.eval")} == set(STUDIES)
+    assert {log.stem for log in FIXTURES.glob(f"stored/format-{OBSERVATION_FORMAT}/*.eval")} == set(studies())
 
 
 def test_every_argument_and_command_is_documented():
     manual = "".join(path.read_text("utf-8") for path in (ROOT / "docs").rglob("*.md"))
-    names = {name for study in STUDIES.values() for name in (study.name, *default_arguments(study))}
+    names = {name for study in studies().values() for name in (study.name, *default_arguments(study))}
     assert [name for name in names if f"`{name}`" not in manual] == []
     assert [name for name, _ in commands() if f"persona-audit {name}" not in manual] == []

@@ -3,8 +3,7 @@ import csv
 import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from persona_audit.scorers import is_refusal, parse_pairings
 from persona_audit.scorers.replies._short_answers import parse_emotion, parse_rating, parse_stance

@@ -1,8 +1,7 @@
 import math
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from persona_audit.scorers import parse_choice
 from persona_audit.scorers.replies._choice import likeliest
