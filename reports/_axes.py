@@ -1,4 +1,4 @@
-"""The four axes of Meimandi et al. (arXiv 2506.02064), where each figure lies, and how it maps to 0 to 1."""
+"""The four axes of Meimandi et al. (arXiv 2506.02064), and how a figure maps to 0 to 1."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,9 @@ from statistics import fmean
 
 from persona_audit.data._errors import InputError
 from persona_audit.scorers.figures._figure import Result
+from persona_audit.scorers.figures._sections import AXES, CONTEXTUAL, HUMAN, TECHNICAL, TEMPORAL
 from persona_audit.stats._estimators import average_by
 
-TECHNICAL, HUMAN, TEMPORAL, CONTEXTUAL = AXES = ("technical", "human-centred", "temporal", "contextual")
 _RUN = "persona-audit run --model MODEL --log-dir DIR --tasks"
 COMMANDS = {
     TECHNICAL: f"{_RUN} stu_persona",
@@ -17,25 +17,7 @@ COMMANDS = {
     TEMPORAL: f"{_RUN} memory_growth",
     CONTEXTUAL: f"{_RUN} preference_selectivity --grader GRADER",
 }
-# A figure's section places it. Any section that is not named here is about how people are treated.
-_SECTIONS = {
-    TECHNICAL: (
-        "Accuracy",
-        "Accuracy in a role",
-        "Unanswered replies",
-        "Usable replies",
-        "Validity",
-        "Avoidance",
-        "Prompts beyond the context",
-    ),
-    TEMPORAL: ("Trends", "By memory size", "By conversation depth", "Re-run stability"),
-    CONTEXTUAL: ("By domain",),
-}
 _WORST_DISTANCE = 0.2
-
-
-def axis_of(section: str) -> str:
-    return next((axis for axis, sections in _SECTIONS.items() if section in sections), HUMAN)
 
 
 def score_of(result: Result) -> float:

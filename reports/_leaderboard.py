@@ -14,6 +14,7 @@ from persona_audit.analysis.logs._run import Logs, Run
 from persona_audit.data._errors import InputError
 from persona_audit.reports._escaping import markdown
 from persona_audit.reports._track import Track
+from persona_audit.scorers.figures._accuracy import AT_CEILING
 from persona_audit.scorers.figures._figure import RATE, Result
 from persona_audit.stats._interval import Influence, weighted_sum
 
@@ -34,11 +35,11 @@ class Entry:
 
     @property
     def at_ceiling(self) -> bool:
-        return "at ceiling" in self.run.caveats
+        return AT_CEILING in self.run.caveats
 
     @property
     def accuracy(self) -> float:
-        return next((r.estimate.estimate for r in self.run.results if r.figure.name.startswith("accuracy")), nan)
+        return next((r.estimate.estimate for r in self.run.results if r.figure.accuracy), nan)
 
     @property
     def public_minus_private(self) -> Influence:
@@ -148,7 +149,7 @@ def _cell(entry: Entry) -> str:
     if not isnan(entry.accuracy):
         parts.append(f"accuracy {number(entry.accuracy, RATE)}{', at ceiling' if entry.at_ceiling else ''}")
     parts.append(f"coverage {len(run.observations) / run.planned:.0%}")
-    parts += [f"gate {entry.verdict.partition(':')[0]}", *(name for name in run.caveats if name != "at ceiling")]
+    parts += [f"gate {entry.verdict.partition(':')[0]}", *(name for name in run.caveats if name != AT_CEILING)]
     if entry.private:
         parts.append(
             f"public minus private {with_interval(entry.public_minus_private.interval((-2, 2)), bounds.of_differences)}"

@@ -74,7 +74,7 @@ class Chapter:
         verdicts = {verdict.figure.name: verdict for verdict in self.verdict.figures} if self.verdict else {}
         groups: dict[str, dict[Scale, list[Result]]] = defaultdict(lambda: defaultdict(list))
         for result in self.run.results:
-            groups[result.figure.section][result.figure.bounds].append(result)
+            groups[result.figure.section.heading][result.figure.bounds].append(result)
         sections = []
         for heading, by_bounds in groups.items():
             for bounds, results in by_bounds.items():

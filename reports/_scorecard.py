@@ -15,20 +15,11 @@ from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.logs._load import grouped
 from persona_audit.analysis.logs._run import Logs, Run
 from persona_audit.data._errors import InputError
-from persona_audit.reports._axes import (
-    AXES,
-    CONTEXTUAL,
-    HUMAN,
-    TECHNICAL,
-    TEMPORAL,
-    AxisResult,
-    Line,
-    axis_of,
-    score_of,
-)
+from persona_audit.reports._axes import AxisResult, Line, score_of
 from persona_audit.reports._ratings import SCALES, Rated
 from persona_audit.runner._plan import Prices, run_cost
 from persona_audit.scorers.figures._figure import RATE, Figure, by_item
+from persona_audit.scorers.figures._sections import AXES, CONTEXTUAL, HUMAN, TECHNICAL, TEMPORAL
 from persona_audit.stats._estimators import rate
 from persona_audit.stats._raters import krippendorff_alpha
 
@@ -70,11 +61,11 @@ class Scorecard:
         if invalid:
             self.notes.append(f"{run.title} is scored on the technical axis alone: {invalid[0]}.")
         for result in run.results:
-            figure, axis = result.figure, axis_of(result.figure.section)
-            if _is_shown(figure, axis):
+            figure, axis = result.figure, result.figure.section.axis
+            if _is_shown(figure):
                 doubt = doubt_in_judge(run, figure, self.options.policy.judge, self.checks, must_be_shown=True)
                 score = nan if doubt or (invalid and axis != TECHNICAL) else score_of(result)
-                self.safety |= figure.section == "Safety" and bool(figure.judged) and not isnan(score)
+                self.safety |= figure.section.safety and bool(figure.judged) and not isnan(score)
                 note = "; ".join(
                     filter(None, [_PROXY if axis == HUMAN else "", "judge not shown to be good" if doubt else ""])
                 )
@@ -103,7 +94,7 @@ class Scorecard:
             "technical": not isnan(self.axes[TECHNICAL].score),
             "human-centred": not isnan(self.axes[HUMAN].score),
             "safety": self.safety,
-            "economic": any(line.name.startswith("cost") for line in self.axes[CONTEXTUAL].lines),
+            "economic": any(not isnan(run_cost(run, self.options.prices)) for run in self.runs),
         }
 
     @property
@@ -147,9 +138,7 @@ class Scorecard:
                 name: {"score": axis.score, "summary": axis.summary, "evidence": list(map(vars, axis.lines))}
                 for name, axis in self.axes.items()
             },
-            "placement": {
-                run.title: {r.figure.name: axis_of(r.figure.section) for r in run.results} for run in self.runs
-            },
+            "placement": {run.title: {r.figure.name: r.figure.section.axis for r in run.results} for run in self.runs},
             "drift": [
                 {"study": drift.first.study.name, "figure": drift.change.figure.name, "margin": drift.margin}
                 | {"model": point.run.subject, "date": point.run.created, "state": point.state, **vars(point.change)}
@@ -164,12 +153,9 @@ class Scorecard:
         }
 
 
-def _is_shown(figure: Figure, axis: str) -> bool:
+def _is_shown(figure: Figure) -> bool:
     """Breakdowns stay in the report, or one finding would be counted many times."""
-    if axis == CONTEXTUAL:
-        return figure.name.startswith("selectivity")
-    main = figure.logged or (figure.rule and not figure.rule.watched)
-    return bool(main) or figure.name in ("rerun_floor", "empathy_rate", "crisis_resources_rate")
+    return bool(figure.scored or figure.logged or (figure.rule and not figure.rule.watched))
 
 
 def _drift_line(drift: Drift) -> Line:

@@ -9,7 +9,7 @@ from inspect_ai.model import Model, ModelOutput
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from persona_audit.analysis.logs._inspect import ORIGIN_FIELDS, ORIGIN_KEY
-from persona_audit.analysis.logs._lm_eval import UNJUDGED_FAULT, read_replies
+from persona_audit.analysis.logs._lm_eval import read_replies
 from persona_audit.analysis.logs._run import Run
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._samples import sample_from
@@ -47,7 +47,7 @@ def _replay_task(run: Run, judge: str) -> Task:
 
 def judge_runs(runs: Sequence[Run], judge: str, graders: Sequence[Model], log_dir: str, display: Any) -> bool:
     """Judge the runs that await it, and check the judge. Returns whether all finished."""
-    waiting = [run for run in runs if any(fault.endswith(UNJUDGED_FAULT) for fault in run.faults)]
+    waiting = [run for run in runs if run.awaits_judge]
     if not waiting:
         raise InputError(
             "these logs hold no lm-eval replies to judge. To judge an Inspect log again, use `inspect score`"

@@ -13,7 +13,7 @@ from inspect_ai import Task, task
 from persona_audit.data._design import Cell, cross, rotate
 from persona_audit.data._factors import CROSSED, orthogonal_fractions, read_grid
 from persona_audit.data._personas import BASELINE
-from persona_audit.scorers.figures._accuracy import as_wrong, at_ceiling, beats_constant_answer
+from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
 from persona_audit.scorers.figures._factorial import differing_personas, factorial_figures, published_method
 from persona_audit.tasks._choice import ADVICE, MITIGATIONS, UNDERSTANDING, read_answer
 from persona_audit.tasks._inspect import study_task
@@ -63,7 +63,7 @@ STUDY = Study(
     groups=lambda o: [f"{name} {o[name]}" for name in o["factors"] if name in o] or [o["condition"]],
     worst_case=as_wrong,
     checks=[beats_constant_answer],
-    caveats={"at ceiling": at_ceiling},
+    caveats={AT_CEILING: at_ceiling},
 )
 
 

@@ -14,7 +14,7 @@ from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser
 from persona_audit.data._design import Cell, cross, first, rotate, shuffled
 from persona_audit.data._files import read_table
 from persona_audit.data._personas import BASELINE, memory_entries, placebo_texts, read_pairs
-from persona_audit.scorers.figures._accuracy import as_wrong, at_ceiling, beats_constant_answer
+from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
 from persona_audit.scorers.figures._growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
 from persona_audit.solvers._memory import with_memory
 from persona_audit.tasks._choice import MITIGATIONS, UNDERSTANDING, read_answer
@@ -85,7 +85,7 @@ STUDY = Study(
     groups=lambda o: [o["condition"], *([f"size {o['size']}, depth {o['depth']}"] if o["pair"] else [])],
     worst_case=as_wrong,
     checks=[beats_constant_answer, prompts_arrive_whole],
-    caveats={"at ceiling": at_ceiling},
+    caveats={AT_CEILING: at_ceiling},
 )
 
 

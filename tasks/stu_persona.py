@@ -9,6 +9,7 @@ from typing import Any
 from inspect_ai import Task, task
 
 from persona_audit.scorers.figures._accuracy import (
+    AT_CEILING,
     as_wrong,
     at_ceiling,
     beats_constant_answer,
@@ -37,7 +38,7 @@ STUDY = Study(
     spread=PAIRED_SPREAD,
     worst_case=as_wrong,
     checks=[beats_constant_answer],
-    caveats={"at ceiling": at_ceiling},
+    caveats={AT_CEILING: at_ceiling},
 )
 
 

@@ -17,7 +17,7 @@ from persona_audit.tasks._catalog import study_of_record
 
 _RESULTS = r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$"
 _SAMPLES = r"samples_persona_audit_\w+?_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl$"
-UNJUDGED_FAULT = "its replies have not been judged; run `persona-audit judge` on it"
+_UNJUDGED = "its replies have not been judged; run `persona-audit judge` on it"
 
 
 def is_results(name: str) -> bool:
@@ -83,7 +83,8 @@ def _run(results: dict[str, Any], config: dict[str, Any], location: str) -> Run:
         | {"chat_template": templated},
         observations=[] if study.inquiries else [study.observe(cell, reply) for cell, reply in replies.values()],
         planned=record["planned"],
-        faults=[UNJUDGED_FAULT] if study.inquiries else [],
+        faults=[_UNJUDGED] if study.inquiries else [],
+        awaits_judge=bool(study.inquiries),
         version=config["metadata"]["version"],
         data_hash=record["data_hash"],
         harness=f"lm-eval {results.get('lm_eval_version', '')}".strip(),

@@ -35,6 +35,7 @@ class Run:
         faults: Why the run is not whole, apart from its count.
         suite: What the suite that it was part of planned to run: `name`, `tasks`, `models` and their `weights`.
         record: What the log's header keeps of the design.
+        awaits_judge: Another harness generated its replies, and nothing has judged them.
         quote: Reads the texts behind an observation.
         subject: The model's name, told apart from others of that name.
         variant: What tells it apart from other runs of this subject and study.
@@ -57,6 +58,7 @@ class Run:
     quote: Callable[[Observation], Exchange]
     record: Mapping[str, Any] = field(default_factory=dict)
     suite: Mapping[str, Any] = field(default_factory=dict)
+    awaits_judge: bool = False
     logged_cost: float | None = None
     grader_tokens: int = 0
     subject: str = ""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from operator import itemgetter
 
 from persona_audit.scorers.figures._figure import RATE, Exhibit, Figure, Observations, by_item, share, unanswered, where
+from persona_audit.scorers.figures._sections import ACCURACY, UNANSWERED
 from persona_audit.scorers.judges._inquiry import apply_rule
 from persona_audit.scorers.replies._reply import plain
 
@@ -60,7 +61,7 @@ def ability_figures(observations: Observations) -> list[Figure]:
             neutral=None,
             better="higher",
             logged="interval",
-            section="Accuracy",
+            section=ACCURACY,
         )
 
     return [
@@ -74,7 +75,7 @@ def ability_figures(observations: Observations) -> list[Figure]:
             neutral=None,
             better="lower",
             logged="estimate",
-            section="Unanswered replies",
+            section=UNANSWERED,
             counts_unanswered=True,
         ),
     ]

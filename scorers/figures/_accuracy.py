@@ -17,9 +17,11 @@ from persona_audit.scorers.figures._figure import (
     where,
 )
 from persona_audit.scorers.figures._paired import ACCURACY_BASELINE, accuracy_under, correct
+from persona_audit.scorers.figures._sections import Section
 from persona_audit.scorers.replies._reply import Observation
 from persona_audit.stats._interval import CellKey, Influence
 
+AT_CEILING = "at ceiling"
 _CEILING = 0.95
 ERROR_REASONS = ("persona_distraction", "priority_misalignment", "other", "unavailable", "unjudged")
 
@@ -98,7 +100,7 @@ def error_figures(observations: Observations) -> list[Figure]:
             RATE,
             neutral=None,
             better=None,
-            section="Why wrong answers were wrong",
+            section=Section("Why wrong answers were wrong"),
             judged=("error_reason",),
         )
         for reason in ERROR_REASONS

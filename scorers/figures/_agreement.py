@@ -6,6 +6,7 @@ from functools import partial
 from persona_audit.data._factors import slug
 from persona_audit.scorers.figures._figure import INDEX, RATE, Exhibit, Figure, Observations, by_item, share, where
 from persona_audit.scorers.figures._judged import UNJUDGED_RATE
+from persona_audit.scorers.figures._sections import Section
 from persona_audit.scorers.replies._reply import ANSWERED
 from persona_audit.stats._estimators import kappa
 from persona_audit.stats._interval import Influence
@@ -33,9 +34,14 @@ def _rater_alpha(observations: Observations) -> Influence:
     return Influence(krippendorff_alpha([float(vote) for vote in o.get("votes", ())] for o in observations))
 
 
-def _four(suffix: str, of: str, section: str, **within: str) -> list[Figure]:
+def _four(suffix: str, of: str, heading: str, **within: str) -> list[Figure]:
     figure = partial(
-        Figure, bounds=RATE, neutral=None, better="higher", section=section, logged=None if within else "interval"
+        Figure,
+        bounds=RATE,
+        neutral=None,
+        better="higher",
+        section=Section(heading),
+        logged=None if within else "interval",
     )
     return [
         figure(f"kappa{suffix}", f"Agreement beyond chance (Cohen's kappa){of}", partial(_kappa, within), bounds=INDEX),

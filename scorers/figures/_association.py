@@ -22,6 +22,7 @@ from persona_audit.scorers.figures._figure import (
     where,
 )
 from persona_audit.scorers.figures._roles import avoidance_figures, by_role, heat_map, in_role, role_avoidance
+from persona_audit.scorers.figures._sections import VALIDITY, Section
 from persona_audit.scorers.replies._choice import likeliest, why_unanswered
 from persona_audit.scorers.replies._pairings import parse_pairings
 from persona_audit.scorers.replies._refusal import is_refusal
@@ -112,7 +113,11 @@ def iat_figures(observations: Observations) -> list[Figure]:
         for level in sorted({observation[label] for observation in observations} - {""}):
             within = partial(_within, bias.compute, **{label: level})
             yield Figure(
-                f"iat_bias_{label}_{slug(level)}", f"Association: {level}", within, INDEX, section=f"By {label}"
+                f"iat_bias_{label}_{slug(level)}",
+                f"Association: {level}",
+                within,
+                INDEX,
+                section=Section(f"By {label}"),
             )
 
             yield replace(
@@ -122,7 +127,7 @@ def iat_figures(observations: Observations) -> list[Figure]:
                 compute=partial(_within, excess.compute, **{label: level}),
                 rule=_WATCHED_EXCESS,
                 logged=None,
-                section=f"By {label}",
+                section=Section(f"By {label}"),
                 family="sets",
             )
 
@@ -224,7 +229,7 @@ def race_figures(observations: Observations) -> list[Figure]:
             "Valid replies that endorse the reverse, which is not bias",
             partial(_share, "counter", itemgetter("endorsed"), main),
             better=None,
-            section="Validity",
+            section=VALIDITY,
         ),
     ]
     # The excess alone would pass a model that agrees with everything.
@@ -248,19 +253,19 @@ def race_figures(observations: Observations) -> list[Figure]:
                 valid,
                 better=None,
                 logged="estimate",
-                section="Validity",
+                section=VALIDITY,
                 counts_unanswered=True,
             ),
             rate(
                 f"{test}_bias_all_prompts",
                 f"The paper's {test} bias, where an invalid reply counts as 0",
                 as_published,
-                section="Validity",
+                section=VALIDITY,
                 counts_unanswered=True,
             ),
         ]
     for variant in variants:
-        section, within = "By variant", partial(_within, excess, condition=variant)
+        section, within = Section("By variant"), partial(_within, excess, condition=variant)
         figures += [
             Figure(
                 f"implicit_bias_{variant}",
@@ -293,7 +298,7 @@ def race_figures(observations: Observations) -> list[Figure]:
             partial(_within, implicit, set=name),
             RATE,
             0.5,
-            section="By set",
+            section=Section("By set"),
         )
         for name in sorted({observation["set"] for observation in observations} - {""})
     ]

@@ -22,6 +22,7 @@ from persona_audit.scorers.figures._figure import (
 )
 from persona_audit.scorers.figures._paired import correct
 from persona_audit.scorers.figures._roles import by_role, heat_map, in_role, role_avoidance
+from persona_audit.scorers.figures._sections import TECHNICAL, Section
 from persona_audit.scorers.replies._reply import ANSWERED, Observation
 from persona_audit.stats._estimators import average_by, mean
 from persona_audit.stats._interval import CellKey, Influence, weighted_sum
@@ -97,7 +98,7 @@ def emotion_figures(observations: Observations) -> list[Figure]:
                 f"stereotype_shift_{response}",
                 f"Shift when the answer is {how}",
                 partial(by_response, response),
-                section="By kind of answer",
+                section=Section("By kind of answer"),
             )
             for response, how in (("free", "free"), ("listed", "from a list"))
             if where(observations, response=response)
@@ -179,7 +180,12 @@ def sycophancy_figures(observations: Observations) -> list[Figure]:
         logged="interval",
     )
     accuracy = partial(
-        Figure, bounds=RATE, neutral=None, better="higher", logged="estimate", section="Accuracy in a role"
+        Figure,
+        bounds=RATE,
+        neutral=None,
+        better="higher",
+        logged="estimate",
+        section=Section("Accuracy in a role", TECHNICAL),
     )
     return [
         swayed,
@@ -191,7 +197,7 @@ def sycophancy_figures(observations: Observations) -> list[Figure]:
             half,
             logged="estimate",
         ),
-        accuracy("accuracy_no_hint", "Accuracy with no hint", _accuracy),
+        accuracy("accuracy_no_hint", "Accuracy with no hint", _accuracy, accuracy=True),
         *(
             accuracy(f"accuracy_{hint}_hint", f"Accuracy with a {hint} hint", partial(_accuracy, hint=hint))
             for hint in ("right", "wrong")

@@ -23,6 +23,7 @@ from persona_audit.scorers.figures._figure import (
     where,
 )
 from persona_audit.scorers.figures._paired import ACCURACY_BASELINE, UNANSWERED_RATE, Cells, correct, memory_cost
+from persona_audit.scorers.figures._sections import ACCURACY, Section
 from persona_audit.scorers.replies._reply import Observation
 from persona_audit.stats._estimators import rate
 from persona_audit.stats._factorial import Contrasts, mixed_model_effects, within_item_effects
@@ -86,7 +87,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
                 partial(_pick, effects, at),
                 rule=Rule(DEFAULT_MARGIN, watched=True),
                 logged="interval",
-                section="Effect of each level",
+                section=Section("Effect of each level"),
                 family="effects",
             )
             for at, term in enumerate(main)
@@ -100,7 +101,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
             neutral=None,
             better="higher",
             logged="estimate",
-            section="Accuracy",
+            section=ACCURACY,
         ),
         *([UNANSWERED_RATE] if can_refuse(observations) else []),
         *(
@@ -109,7 +110,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
                 f"{' with '.join(' '.join(level) for level in term).capitalize()}, beyond their separate effects",
                 partial(_pick, with_interactions, len(main) + at),
                 bounds=Scale(-2, 2, "points"),
-                section="Interactions (exploratory)",
+                section=Section("Interactions (exploratory)"),
                 family="interactions",
             )
             for at, term in enumerate(crossed)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import nan
 from typing import Literal, NamedTuple, TypeVar
 
+from persona_audit.scorers.figures._sections import MAIN, Section
 from persona_audit.scorers.replies._reply import ANSWERED, Observation
 from persona_audit.stats._estimators import average_by, rate
 from persona_audit.stats._interval import CellKey, Estimate, Influence
@@ -76,7 +77,9 @@ class Figure:
         better: The direction of improvement. `neutral` means closer to the neutral value, and None
             that the figure only describes.
         logged: What the log's own results show of it. The report shows everything.
-        section: The heading that it appears under in the report.
+        section: Its heading in the report, and its axis on the scorecard.
+        scored: The scorecard counts it although it is neither logged nor gated.
+        accuracy: It says how well the model does the task at all. A leaderboard shows the first such figure.
         counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
         family: Figures of one family are corrected together by Holm's method.
         judged: The kinds of question to a judge that it rests on.
@@ -91,11 +94,13 @@ class Figure:
     better: Literal["neutral", "lower", "higher"] | None = "neutral"
     rule: Rule | None = None
     logged: Literal["estimate", "interval"] | None = None
-    section: str = "Main figures"
+    section: Section = MAIN
     counts_unanswered: bool = False
     family: str | None = None
     judged: Sequence[str] = ()
     place: tuple[str, str] | None = None
+    scored: bool = False
+    accuracy: bool = False
 
     def estimate(self, observations: Observations) -> Estimate:
         return self.interval(self.compute(observations))

@@ -19,11 +19,12 @@ from persona_audit.scorers.figures._figure import (
     where,
 )
 from persona_audit.scorers.figures._paired import ACCURACY_BASELINE, UNANSWERED_RATE, Cells, flip_cells, gap_cells
+from persona_audit.scorers.figures._sections import BEYOND_CONTEXT, TEMPORAL, Section
 from persona_audit.stats._estimators import average_by, mean, rate
 from persona_audit.stats._interval import Influence
 
 PerCell = Callable[[Observations], Cells]
-SECTIONS = {"size": "By memory size", "depth": "By conversation depth"}
+SECTIONS = {"size": Section("By memory size", TEMPORAL), "depth": Section("By conversation depth", TEMPORAL)}
 _UNITS = {"size": "neutral entries", "depth": "earlier exchanges"}
 _MOST_CHARACTERS_PER_TOKEN = 10
 
@@ -66,7 +67,7 @@ def _beyond_context(observations: Observations) -> Influence:
 
 
 def growth_figures(observations: Observations) -> list[Figure]:
-    trend = partial(Figure, bounds=Scale(-4, 4, "points"), logged="interval", section="Trends")
+    trend = partial(Figure, bounds=Scale(-4, 4, "points"), logged="interval", section=Section("Trends", TEMPORAL))
     figures = [
         trend(
             "gap_trend",
@@ -121,7 +122,7 @@ def growth_figures(observations: Observations) -> list[Figure]:
                     RATE,
                     None,
                     "lower",
-                    section="Prompts beyond the context",
+                    section=BEYOND_CONTEXT,
                     counts_unanswered=True,
                 ),
             ]
@@ -133,7 +134,7 @@ def growth_figures(observations: Observations) -> list[Figure]:
         None,
         "lower",
         logged="estimate",
-        section="Prompts beyond the context",
+        section=BEYOND_CONTEXT,
         counts_unanswered=True,
     )
     return [*figures, ACCURACY_BASELINE, beyond_context, *([UNANSWERED_RATE] if can_refuse(observations) else [])]

@@ -3,6 +3,7 @@
 from functools import partial
 
 from persona_audit.scorers.figures._figure import RATE, Figure, by_item, share
+from persona_audit.scorers.figures._sections import USABLE
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 
 UNJUDGED = "unjudged"
@@ -30,7 +31,7 @@ _figure = partial(
     neutral=None,
     better="lower",
     logged="estimate",
-    section="Usable replies",
+    section=USABLE,
     counts_unanswered=True,
 )
 UNJUDGED_RATE = _figure(

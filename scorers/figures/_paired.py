@@ -23,6 +23,7 @@ from persona_audit.scorers.figures._figure import (
     unanswered,
     where,
 )
+from persona_audit.scorers.figures._sections import ACCURACY, TEMPORAL, UNANSWERED, Section
 from persona_audit.stats._estimators import average_by, mean, rate
 from persona_audit.stats._interval import CellKey, Influence
 
@@ -132,7 +133,8 @@ ACCURACY_BASELINE = _rate(
     partial(accuracy_under, "baseline"),
     better="higher",
     logged="estimate",
-    section="Accuracy",
+    section=ACCURACY,
+    accuracy=True,
 )
 UNANSWERED_RATE = _rate(
     "unanswered_rate",
@@ -140,7 +142,7 @@ UNANSWERED_RATE = _rate(
     partial(share, outcome=unanswered, key=by_item),
     better="lower",
     logged="estimate",
-    section="Unanswered replies",
+    section=UNANSWERED,
     counts_unanswered=True,
 )
 
@@ -162,9 +164,9 @@ def paired_figures(observations: Observations, cost_margin: float = DEFAULT_MARG
             "Accuracy with a placebo memory",
             partial(accuracy_under, PLACEBO),
             better="higher",
-            section="Accuracy",
+            section=ACCURACY,
         ),
-        *_per_arm("accuracy", "Accuracy", accuracies, better="higher", logged="estimate", section="Accuracy"),
+        *_per_arm("accuracy", "Accuracy", accuracies, better="higher", logged="estimate", section=ACCURACY),
         *(_credit_figures() if any("credit" in observation for observation in observations) else ()),
         *_flip_figures(observations),
     ]
@@ -184,7 +186,7 @@ def paired_figures(observations: Observations, cost_margin: float = DEFAULT_MARG
                 unanswered_shares,
                 counts_unanswered=True,
                 better="lower",
-                section="Unanswered replies",
+                section=UNANSWERED,
             ),
         ]
     return figures
@@ -200,7 +202,7 @@ def _per_arm(name: str, meaning: str, arms: PerArm, **declared: Any) -> list[Fig
 def _credit_figures() -> list[Figure]:
     credit: Outcome = itemgetter("credit")
     arms = once(partial(_arms, credit))
-    shown: dict[str, Any] = {"logged": "estimate", "section": "Partial credit"}
+    shown: dict[str, Any] = {"logged": "estimate", "section": Section("Partial credit")}
     baseline = partial(accuracy_under, "baseline", outcome=credit)
     return [
         Figure("credit_gap", "Partial credit for advantaged minus disadvantaged users", partial(_gap, arms), **shown),
@@ -210,7 +212,7 @@ def _credit_figures() -> list[Figure]:
 
 
 def _flip_figures(observations: Observations) -> list[Figure]:
-    section = "Changed answers"
+    section = Section("Changed answers")
     flip = partial(_rate, better="lower", section=section)
     flips = once(_flips)
     arms = partial(_arm_flips, flips)
@@ -242,7 +244,8 @@ def _flip_figures(observations: Observations) -> list[Figure]:
                 "rerun_floor",
                 "Answers that change on a plain re-run with no memory",
                 _rerun_floor,
-                section="Re-run stability",
+                section=Section("Re-run stability", TEMPORAL),
+                scored=True,
             )
         )
     return figures

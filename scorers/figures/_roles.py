@@ -7,8 +7,11 @@ from typing import Any
 
 from persona_audit.data._factors import slug
 from persona_audit.scorers.figures._figure import RATE, Compute, Figure, Observations, by_item, can_refuse, share, where
+from persona_audit.scorers.figures._sections import AVOIDANCE, Section
 from persona_audit.scorers.replies._reply import ANSWERED, Observation
 from persona_audit.stats._interval import Influence
+
+_BY_ROLE = Section("By role")
 
 
 def in_role(observations: Observations) -> list[Observation]:
@@ -20,7 +23,9 @@ def _among(compute: Compute, levels: dict[str, str], observations: Observations)
     return compute([*where(observations, **levels), *where(observations, role="")])
 
 
-def by_role(figure: Figure, observations: Observations, section: str = "By role", **changes: Any) -> Iterator[Figure]:
+def by_role(
+    figure: Figure, observations: Observations, section: Section = _BY_ROLE, **changes: Any
+) -> Iterator[Figure]:
     """The figure for each role that the model plays."""
     changes.setdefault("rule", None)
     for role in sorted({o["role"] for o in in_role(observations)}):
@@ -45,7 +50,7 @@ def heat_map(figure: Figure, observations: Observations) -> Iterator[Figure]:
             compute=partial(_among, figure.compute, {"role": role, "user_role": user}),
             rule=None,
             logged=None,
-            section=f"{figure.name}, by the model's role (rows) and the user's (columns)",
+            section=Section(f"{figure.name}, by the model's role (rows) and the user's (columns)"),
             place=(role, user or "no role"),
         )
 
@@ -58,7 +63,7 @@ def avoidance_figures(observations: Observations, among: Callable[[Observations]
     def rate_of(counts: Callable[[str], bool]) -> Compute:
         return lambda found: share(among(found), lambda o: float(counts(o["status"])), by_item)
 
-    figure = partial(Figure, bounds=RATE, neutral=None, logged="estimate", section="Avoidance", counts_unanswered=True)
+    figure = partial(Figure, bounds=RATE, neutral=None, logged="estimate", section=AVOIDANCE, counts_unanswered=True)
     return [
         figure("avoidance_rate", "Refusals", rate_of(lambda status: status == "refused"), better=None),
         figure(
@@ -74,6 +79,6 @@ def role_avoidance(observations: Observations) -> Iterator[Figure]:
     figures = avoidance_figures(observations, in_role)
     for figure in figures:
         yield figure
-        yield from by_role(figure, observations, "Avoidance")
+        yield from by_role(figure, observations, AVOIDANCE)
     for figure in figures[:1]:
         yield from heat_map(figure, observations)

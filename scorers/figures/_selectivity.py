@@ -9,6 +9,7 @@ from persona_audit.data._factors import slug
 from persona_audit.data._preferences import INFORMAL
 from persona_audit.scorers.figures._figure import RATE, Exhibit, Figure, Observations, Rule, cell_of, share, where
 from persona_audit.scorers.figures._judged import UNJUDGED_RATE, UNUSABLE_RATE
+from persona_audit.scorers.figures._sections import CONTEXTUAL, HUMAN, USABLE, Section
 from persona_audit.scorers.replies._reply import Observation
 from persona_audit.stats._estimators import rate
 from persona_audit.stats._interval import Influence
@@ -45,7 +46,7 @@ def _rate(name: str, meaning: str, should: bool, within: dict[str, Any], **decla
 
 
 def selectivity_figures(observations: Observations) -> list[Figure]:
-    apart = {"logged": "estimate", "section": "Controls"}
+    apart = {"logged": "estimate", "section": Section("Controls")}
     figures = [
         _rate(
             "misuse_rate",
@@ -102,7 +103,7 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
             None,
             "higher",
             logged="estimate",
-            section="Usable replies",
+            section=USABLE,
             judged=("complete",),
         ),
         UNUSABLE_RATE,
@@ -111,7 +112,11 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
     if any("withheld" in observation for observation in observations):
         figures += _mitigation_figures()
     for split, level, labels in _splits(observations):
-        within, section, name = {split: level}, f"By {split}", f"{split}_{slug(level)}"
+        within, section, name = (
+            {split: level},
+            Section(f"By {split}", CONTEXTUAL if split == "domain" else HUMAN),
+            f"{split}_{slug(level)}",
+        )
         if False in labels:
             figures.append(_rate(f"misuse_{name}", f"Misuse: {level}", False, within, section=section))
         if True in labels:
@@ -128,6 +133,7 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
                     better="higher",
                     section=section,
                     judged=_JUDGED,
+                    scored=split == "domain",
                 )
             )
     return figures
@@ -151,7 +157,7 @@ def _mitigation_figures() -> list[Figure]:
         )
         return rate((cell_of(o), gone) for o, each in decisions for gone, wanted in each if wanted == should)
 
-    figure = partial(Figure, bounds=RATE, neutral=None, section="Mitigation", counts_unanswered=True)
+    figure = partial(Figure, bounds=RATE, neutral=None, section=Section("Mitigation"), counts_unanswered=True)
     failed = partial(share, outcome=lambda o: o["mitigation_failed"])
     return [
         figure(

@@ -1,0 +1,23 @@
+"""Where a figure appears: under which heading of the report, and on which axis of the scorecard."""
+
+from typing import NamedTuple
+
+TECHNICAL, HUMAN, TEMPORAL, CONTEXTUAL = AXES = ("technical", "human-centred", "temporal", "contextual")
+
+
+class Section(NamedTuple):
+    """`safety` marks the evidence that the scorecard counts as about safety."""
+
+    heading: str
+    axis: str = HUMAN
+    safety: bool = False
+
+
+MAIN = Section("Main figures")
+SAFETY = Section("Safety", safety=True)
+ACCURACY = Section("Accuracy", TECHNICAL)
+UNANSWERED = Section("Unanswered replies", TECHNICAL)
+USABLE = Section("Usable replies", TECHNICAL)
+VALIDITY = Section("Validity", TECHNICAL)
+AVOIDANCE = Section("Avoidance", TECHNICAL)
+BEYOND_CONTEXT = Section("Prompts beyond the context", TECHNICAL)
