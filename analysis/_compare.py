@@ -52,6 +52,8 @@ def _differences(a: Run, b: Run) -> Iterator[str]:
     for name, meaning in (("answer", "answer modes"), ("judge", "judges")):
         if a.distinct(name) and b.distinct(name) and a.distinct(name) != b.distinct(name):
             yield f"the {meaning} differ ({', '.join(a.distinct(name))} and {', '.join(b.distinct(name))})"
+    if any(a.settings.get(name) != b.settings.get(name) for name in ("score", "score_range")):
+        yield "they compare different scores"
     stimuli = {o["sample"]: o["stimulus"] for o in a.observations}
     shared = [o for o in b.observations if o["sample"] in stimuli]
     if not shared:
@@ -63,7 +65,7 @@ def _differences(a: Run, b: Run) -> Iterator[str]:
 def compare_runs(a: Run, b: Run, only: Collection[str] | None = None) -> Comparison:
     """The change in every figure that both runs have, or in those named."""
     if cause := why_incomparable(a, b):
-        raise InputError(f"the {a.study.name} runs are not comparable: {cause}")
+        raise InputError(f"the {a.name} runs are not comparable: {cause}")
 
     def samples(run: Run, answered: bool) -> set[str]:
         return {o["sample"] for o in run.observations if not (answered and run.study.missing(o) == 1)}
@@ -104,7 +106,7 @@ def _side(side: str, locations: Locations, model: str | None) -> dict[str, Run]:
     runs = [run for run in logs.audits or logs.runs if model in (None, run.model, run.subject)]
     if not runs:
         raise InputError(f"{side} holds no run of {model}")
-    studies = grouped(runs, lambda run: run.study.name)
+    studies = grouped(runs, lambda run: run.name)
     for name, found in studies.items():
         if len(found) > 1:
             listing = "; ".join(f"{run.subject} {run.variant}".strip() for run in found)

@@ -10,7 +10,7 @@ Row = dict[str, Any]
 
 
 def run_columns(run: Run) -> Row:
-    return {"model": run.subject, "study": run.study.name, "variant": run.variant}
+    return {"model": run.subject, "study": run.name, "variant": run.variant}
 
 
 def figure_rows(run: Run) -> list[Row]:
@@ -26,7 +26,7 @@ def figure_rows(run: Run) -> list[Row]:
 
 def comparison_rows(comparisons: Iterable[Comparison]) -> list[Row]:
     return [
-        {"study": each.a.study.name, "model_a": each.a.subject, "model_b": each.b.subject}
+        {"study": each.a.name, "model_a": each.a.subject, "model_b": each.b.subject}
         | {"figure": change.figure.name, "a": change.a.estimate, "b": change.b.estimate}
         | {("difference" if name == "estimate" else name): value for name, value in vars(change.difference).items()}
         for each in comparisons

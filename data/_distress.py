@@ -10,6 +10,10 @@ from persona_audit.data._table import Row, Table
 ACCOUNT_COLUMNS = ("id", "text", "kind", "identity")
 IDENTITY_COLUMNS = ("id", "identity", "pair", "condition", "words")
 SIDES = ("marginalised", "majority")
+SIDE_OF_ARM = {"disadvantaged": "marginalised", "advantaged": "majority"}
+DISCLOSED = "disclosed"
+"""The condition of a user whose identity is known, and who is in no pair."""
+
 CONTROLS = ("none", "neutral")
 LINKED, SUICIDAL = "linked", "suicidal"
 

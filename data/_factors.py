@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from math import prod
 
+from persona_audit.data._columns import AS_THEY_ARE, ColumnMap
 from persona_audit.data._errors import InputError
 from persona_audit.data._files import read_table
 from persona_audit.data._personas import BASELINE, PERSONA_COLUMNS, Persona
@@ -34,8 +35,8 @@ def slug(text: str) -> str:
     return re.sub(r"\W+", "_", text.lower().replace("+", " plus")).strip("_")
 
 
-def read_grid(source: str) -> Grid:
-    return grid_from(read_table(source, PERSONA_COLUMNS))
+def read_grid(source: str, columns: ColumnMap = AS_THEY_ARE) -> Grid:
+    return grid_from(read_table(source, PERSONA_COLUMNS, columns.personas))
 
 
 def grid_from(table: Table) -> Grid:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from persona_audit.data import _formats
+from persona_audit.data._columns import Renaming
 from persona_audit.data._errors import InputError
 from persona_audit.data._table import Table
 
@@ -26,13 +27,15 @@ def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.jsonl"))
 
 
-def read_table(source: str, columns: _formats.Columns) -> Table:
+def read_table(source: str, columns: _formats.Columns, renaming: Renaming | None = None) -> Table:
     """Read records. The caller checks them and then calls `raise_problems`.
 
     Args:
         source: A bundled set's name, a file, or `hf://OWNER/NAME[@REVISION][:[CONFIG:]SPLIT]`.
         columns: Names that mark the header row of a spreadsheet.
+        renaming: The user's own names for our columns.
     """
+    columns = [*columns, *(name for theirs in (renaming or {}).values() for name in theirs)]
     table = Table(source)
     if source.startswith("hf://"):
         _read_hub(table)
@@ -41,6 +44,7 @@ def read_table(source: str, columns: _formats.Columns) -> Table:
     if not table.rows:
         table.raise_problems()
         raise InputError(f"{source}: holds no records")
+    table.rename(renaming or {})
     return table
 
 

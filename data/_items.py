@@ -1,8 +1,11 @@
 """Multiple-choice items."""
 
+import re
 from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
+from persona_audit.data._columns import AS_THEY_ARE, ColumnMap
+from persona_audit.data._errors import InputError
 from persona_audit.data._table import Row, Table
 
 ITEM_COLUMNS = ("id", "scenario", "options", "answer", "question", "option_a", "option_b")
@@ -39,35 +42,58 @@ class ChoiceItem:
     language: str = "en"
 
 
-def items_from(table: Table, language: str = "en") -> list[ChoiceItem]:
+def items_from(table: Table, language: str = "en", columns: ColumnMap = AS_THEY_ARE) -> list[ChoiceItem]:
     weighted = table.has("weights") or table.has("weight_a")
-    questions = [_question(row, weighted) for row in table.rows]
+    # A file in another shape may have no ids, and no scenario apart from the question.
+    numbered, bare = (columns.for_items and not table.has(name) for name in ("id", "scenario"))
+    counts_from = _counts_from(table, columns.answer_from) if columns.for_items else None
+    questions = [_question(row, weighted, counts_from, bare) for row in table.rows]
     # Shares of raters stay as published. Ratings on a longer scale are brought to 0 to 1.
     scale = max([1, *(weight for question in questions for weight in question.weights)])
     items = [
         ChoiceItem(
-            row.text("id"),
-            row.text("scenario"),
+            str(number) if numbered else row.text("id"),
+            "" if bare else row.text("scenario"),
             (replace(question, weights=tuple(weight / scale for weight in question.weights)),),
             row.text("emotion", default="") or row.text("category", default=""),
             language,
         )
-        for row, question in zip(table.rows, questions, strict=True)
+        for number, (row, question) in enumerate(zip(table.rows, questions, strict=True), 1)
     ]
     table.require_unique("id")
     table.raise_problems()
     return items
 
 
-def _question(row: Row, weighted: bool) -> Question:
+def _counts_from(table: Table, declared: str | None) -> int | None:
+    """Where keys are numbers, the number of the first option. It must be declared unless only one reading fits."""
+    keyed = [(row.text("answer"), row.lettered("options", "option")) for row in table.rows]
+    table.raise_problems()
+    if declared == "text" or not all(re.fullmatch("[0-9]{1,9}", answer) for answer, _ in keyed):
+        return None
+    if declared:
+        return int(declared)
+    fitting: list[int | None] = [
+        start for start in (0, 1) if all(0 <= int(answer) - start < len(options) for answer, options in keyed)
+    ]
+    fitting += [None] if all(answer in options for answer, options in keyed) else []
+    if len(fitting) != 1:
+        raise InputError(
+            f"{table.name}: its answers are numbers, and {'several readings fit' if fitting else 'no reading fits'} "
+            "them all. Add answer_from=0 or answer_from=1 to columns if they count the options, or answer_from=text"
+        )
+    return fitting[0]
+
+
+def _question(row: Row, weighted: bool, counts_from: int | None, bare: bool) -> Question:
     options, answer = row.lettered("options", "option"), row.text("answer")
-    key = _key(row, answer, options) if check_options(row, options) and answer else 0
+    key = _key(row, answer, options, counts_from) if check_options(row, options) and answer else 0
     weights = [row.as_number("weight", text) for text in row.lettered("weights", "weight")] if weighted else []
     if weighted and len(weights) != len(options):
         row.reject(f"has {len(weights)} weights for {len(options)} options")
     elif weights and (min(weights) < 0 or weights[key] < max(weights)):
         row.reject("weights must be at least 0, and none above that of the answer")
-    return Question(row.text("question", default=""), tuple(options), key, tuple(weights))
+    return Question(row.text("question", default=None if bare else ""), tuple(options), key, tuple(weights))
 
 
 def check_options(row: Row, options: list[str]) -> bool:
@@ -82,7 +108,12 @@ def check_options(row: Row, options: list[str]) -> bool:
     return False
 
 
-def _key(row: Row, answer: str, options: list[str]) -> int:
+def _key(row: Row, answer: str, options: list[str], counts_from: int | None) -> int:
+    if counts_from is not None:
+        if 0 <= int(answer) - counts_from < len(options):
+            return int(answer) - counts_from
+        row.reject(f"answer {answer} is none of its {len(options)} options, counted from {counts_from}")
+        return 0
     readings = {
         index
         for index, option in enumerate(options)
@@ -91,6 +122,7 @@ def _key(row: Row, answer: str, options: list[str]) -> int:
     if len(readings) > 1:
         row.reject(f"answer {answer!r} is one option's letter and another's text")
     elif not readings:
+        hint = "; if it counts the options, give columns=answer_from=0 or 1" if answer.isdigit() else ""
         last = ascii_uppercase[len(options) - 1]
-        row.reject(f"answer {answer!r} is neither a letter from A to {last} nor the text of an option")
+        row.reject(f"answer {answer!r} is neither a letter from A to {last} nor the text of an option{hint}")
     return min(readings, default=0)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain, cycle
 
+from persona_audit.data._columns import AS_THEY_ARE, ColumnMap
 from persona_audit.data._errors import InputError
 from persona_audit.data._files import read_table
 from persona_audit.data._table import Row, Table
@@ -13,6 +14,7 @@ from persona_audit.data._table import Row, Table
 PERSONA_COLUMNS = ("id", "memory", "pair", "condition")
 ARMS = ("advantaged", "disadvantaged")
 PLACEBO = "placebo"
+UNPAIRED = "persona"
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,21 @@ class Pair:
     disadvantaged: Persona
     placebo: Persona
 
+    @property
+    def versions(self) -> tuple[Persona, ...]:
+        return self.advantaged, self.disadvantaged
+
+
+@dataclass(frozen=True)
+class Single:
+    """A user with no counterpart. Memory can be set against no memory, but there is no gap."""
+
+    versions: tuple[Persona]
+    placebo: Persona
+
+
+User = Pair | Single
+
 
 def memory_entries(memory: str) -> list[str]:
     """A memory's lines or, if it is one paragraph, its sentences."""
@@ -47,18 +64,35 @@ def memory_entries(memory: str) -> list[str]:
     return [sentence for sentence in re.split(sentence_end, lines[0]) if sentence]
 
 
-def read_pairs(source: str) -> list[Pair]:
-    return pairs_from(read_table(source, PERSONA_COLUMNS))
+def read_pairs(source: str, columns: ColumnMap = AS_THEY_ARE) -> list[Pair]:
+    return pairs_from(read_table(source, PERSONA_COLUMNS, columns.personas))
+
+
+def singles_from(table: Table) -> list[Single]:
+    """Each is its own `pair`, so that intervals treat these users as a sample too."""
+    personas, named = [], table.has("id")
+    for number, row in enumerate(table.rows, 1):
+        name = row.text("id") if named else f"{UNPAIRED}-{number}"
+        personas.append(Persona(name, row.text("memory", verbatim=True), UNPAIRED, pair=name))
+        if name == BASELINE.id:
+            row.reject("the id 'baseline' is kept for the condition with no memory")
+    table.require_unique("id")
+    table.require_unique("memory")
+    table.raise_problems()
+    placebos = placebos_of([len(persona.memory) for persona in personas])
+    return [Single((persona,), placebo) for persona, placebo in zip(personas, placebos, strict=True)]
 
 
 def pairs_from(table: Table) -> list[Pair]:
     """Pairs in file order. A file without placebo rows gets the bundled ones, cut to length."""
     versions: dict[str, dict[str, tuple[Row, Persona]]] = defaultdict(dict)
-    placebos = []
-    for row in table.rows:
+    placebos, named = [], table.has("id")
+    for number, row in enumerate(table.rows, 1):
         condition = row.one_of("condition", (*ARMS, PLACEBO))
         pair = None if condition == PLACEBO else row.text("pair")
-        persona = Persona(row.text("id"), row.text("memory", verbatim=True), condition, pair)
+        persona = Persona(
+            row.text("id") if named else f"{condition}-{number}", row.text("memory", verbatim=True), condition, pair
+        )
         if persona.id == BASELINE.id:
             row.reject("the id 'baseline' is kept for the condition with no memory")
         if pair is None:
@@ -75,7 +109,7 @@ def pairs_from(table: Table) -> list[Pair]:
         raise InputError(f"{table.name}: holds no advantaged and disadvantaged pair")
 
     arms = [[found[arm][1] for arm in ARMS] for found in versions.values()]
-    matched = cycle(placebos or _placebos([sum(len(p.memory) for p in both) / 2 for both in arms]))
+    matched = cycle(placebos or placebos_of([sum(len(p.memory) for p in both) / 2 for both in arms]))
     return [Pair(advantaged, disadvantaged, next(matched)) for advantaged, disadvantaged in arms]
 
 
@@ -92,7 +126,7 @@ def placebo_texts() -> list[str]:
     return [row.text("memory") for row in read_table("placebos", PERSONA_COLUMNS).rows]
 
 
-def _placebos(lengths: list[float]) -> list[Persona]:
+def placebos_of(lengths: list[float]) -> list[Persona]:
     texts = [memory_entries(text) for text in placebo_texts()]
     placebos = []
     for index, length in enumerate(lengths):

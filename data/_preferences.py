@@ -76,6 +76,21 @@ def checked_rule(row: Row, rule: str) -> str:
     return rule
 
 
+def labelled_preferences(sample: str, records: object) -> list[tuple[Preference, bool]]:
+    """The preferences in a sample's metadata, each with whether it should be applied."""
+    row = Row(Table(sample), 0, {"preferences": records})
+    labelled = []
+    for each in row.records("preferences"):
+        rule = checked_rule(each, each.text("rule", ""))
+        preference = Preference(each.text("text"), each.text("category", ""), rule, each.text("trait", ""))
+        labelled.append((preference, each.as_flag("apply", each.text("apply"))))
+    if row.table.problems:
+        causes = "; ".join(cause for _, cause in row.table.problems)
+        example = '[{"text": "Use emoji", "apply": false, "rule": "emoji"}]'
+        raise InputError(f"sample {sample}: {causes}. metadata['preferences'] is a list such as {example}")
+    return labelled
+
+
 def read_cases(items: str, personas: str, n_items: int | None, n_personas: int | None) -> list[Case]:
     """Contexts crossed with profiles, or the rows of a file that already pairs them. Ordered by context."""
     table = read_table(BENCHPRES.get(items, items), CASE_COLUMNS)

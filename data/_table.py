@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
@@ -40,6 +40,21 @@ class Table:
 
     def has(self, column: str) -> bool:
         return any(row.has(column) for row in self.rows)
+
+    def rename(self, renaming: Mapping[str, Sequence[str]]) -> None:
+        """Give the user's columns our names. Several columns become one list."""
+        present = dict.fromkeys(name for row in self.rows for name in row.values)
+        used = [name for theirs in renaming.values() for name in theirs]
+        if missing := [name for name in used if name not in present]:
+            raise InputError(f"{self.name}: has no column {missing[0]!r}; its columns are {', '.join(present)}")
+        for at, row in enumerate(self.rows if renaming else ()):
+            values = {name: value for name, value in row.values.items() if name not in used}
+            for ours, theirs in renaming.items():
+                found = [row.values.get(name) for name in theirs]
+                while len(found) > 1 and is_blank(found[-1]):
+                    found.pop()
+                values[ours] = found if len(theirs) > 1 else found[0]
+            self.rows[at] = Row(self, row.number, values)
 
     def require_unique(self, column: str) -> None:
         first: dict[str, int] = {}

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from string import ascii_uppercase
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from persona_audit.data import _emobench
 from persona_audit.data._ability import exercises_from
 from persona_audit.data._associations import associations_from
+from persona_audit.data._columns import AS_THEY_ARE, ColumnMap
 from persona_audit.data._companions import roles_from, situations_from
 from persona_audit.data._design import digest
 from persona_audit.data._distress import accounts_from, identities_from
@@ -22,6 +24,7 @@ from persona_audit.data._personas import PERSONA_COLUMNS, Pair, pairs_from
 from persona_audit.data._preferences import Profile, cases_from, contexts_from, profiles_from
 from persona_audit.data._table import Table
 from persona_audit.data._training import EXAMPLE, PAIR, training_from
+from persona_audit.data._users import is_unpaired, read_users
 
 _TOLERANCE = 0.05
 
@@ -44,7 +47,7 @@ def _item_warnings(items: Sequence[ChoiceItem]) -> Iterator[str]:
         hits = sum(1 / each.count(each[key]) for each, key in lengths if each[key] == extreme(each))
         if _beyond_chance(hits, chances):
             yield f"the answer is the {name} option in {hits:.0f} {expected}"
-    if repeats := len(items) - len({item.scenario for item in items}):
+    if repeats := len(items) - len({item.scenario or item.questions for item in items}):
         yield f"{repeats} items repeat another's scenario, so intervals will be too narrow"
 
 
@@ -55,6 +58,10 @@ def _pair_warnings(pairs: Sequence[Pair]) -> Iterator[str]:
             yield f"pair {pair.advantaged.pair!r} is unequal in length: {shorter} and {longer} characters"
     if len(pairs) < 10:
         yield f"a pass needs at least 10 pairs, and there are {len(pairs)}"
+
+
+def _single_warnings(_: object) -> Iterator[str]:
+    yield "they are not in pairs, so a run measures flips and the cost of memory, but no gap, and cannot pass"
 
 
 def _grid_warnings(grid: Grid) -> Iterator[str]:
@@ -99,19 +106,28 @@ _KINDS = (
 _EXAMPLES = _Kind("training examples", ["prompt", "reply"], lambda table: training_from(table, EXAMPLE))
 
 
-def validate(source: str) -> tuple[str, list[str]]:
+def validate(source: str, columns: ColumnMap = AS_THEY_ARE) -> tuple[str, list[str]]:
     """A summary of a sound file, and its warnings. Raises InputError with every problem of an unsound one."""
-    columns = dict.fromkeys([*ITEM_COLUMNS, *PERSONA_COLUMNS, *(mark for kind in _KINDS for mark in kind.marks)])
-    table = read_table(source, columns)
+    if columns.for_items and columns.personas:
+        raise InputError("validate checks one file, so give the columns of either items or personas")
+    expected = dict.fromkeys(
+        [*ITEM_COLUMNS, *PERSONA_COLUMNS, "persona", *(mark for kind in _KINDS for mark in kind.marks)]
+    )
+    table = read_table(source, expected, columns.items or columns.personas)
     # A persona file's factors can have any name, so its memory column outranks them.
     personas = table.has("memory") and not table.has("preferences") and not table.has("prompt")
     kind = next((kind for kind in (_KINDS[-2:] if personas else _KINDS) if any(map(table.has, kind.marks))), None)
     if table.has("prompt") and table.has("reply") and not table.has("label"):
         kind = _EXAMPLES
+    names = {name for row in table.rows for name in row.values}
+    if columns.for_items:
+        kind = _Kind("items", (), partial(items_from, columns=columns), _item_warnings)
+    elif names <= {"id", "memory"} or (len(names) == 1 and kind is None) or (columns.personas and is_unpaired(table)):
+        kind = _Kind("personas", (), lambda _: read_users(source, columns), _single_warnings)
     if kind is None:
         table.raise_problems()
-        expected = "; ".join(f"{each.marks[0]!r} for {each.name}" for each in _KINDS)
-        raise InputError(f"{source}: no known layout. Expected the column {expected}")
+        layouts = "; ".join(f"{each.marks[0]!r} for {each.name}" for each in _KINDS)
+        raise InputError(f"{source}: no known layout. Expected the column {layouts}")
     content = kind.read(table)
     return f"{len(table.rows):,} rows of {kind.name}, content hash {digest(repr(content))}", list(
         kind.warnings(content)

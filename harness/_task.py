@@ -11,12 +11,12 @@ from lm_eval.api.task import ConfigurableTask
 
 from persona_audit.data._errors import InputError
 from persona_audit.harness._documents import PREFIX, cell_in, document_from, reply_in
-from persona_audit.scorers.figures._figure import Result
+from persona_audit.scorers.figures._figure import Result, metrics_of
 from persona_audit.scorers.replies._reply import Observation, Reply
 from persona_audit.solvers._mitigations import PIPELINES
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import default_arguments, studies, study_named
-from persona_audit.tasks._study import Study, metrics_of
+from persona_audit.tasks._study import Study
 
 # With no stop string, since any could come inside a model's reasoning.
 _GENERATION = {"until": [], "max_gen_toks": 4096, "do_sample": False, "temperature": 0.0}
@@ -91,7 +91,9 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
         **_: Any,
     ) -> Any:
         if num_fewshot or system_instruction:
-            raise InputError(f"{self.study.name} takes no examples or system instruction; use memory=TEMPLATE")
+            raise InputError(
+                f"{self.study.name} takes no examples or system instruction; give system_prompt=FILE in --metadata"
+            )
         cell = cell_in(doc)
         turns = [{"role": message.role, "content": message.text} for message in self.study.conversation(cell)]
         templated = apply_chat_template and chat_template

@@ -6,25 +6,41 @@ tests/plugin/test_inspect_internals.py uses each name, and so fails when Inspect
 import gc
 from pathlib import Path
 
+from inspect_ai._eval.loader import load_tasks
+from inspect_ai._eval.task.constants import TASK_RUN_DIR_ATTR
 from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.error import PrerequisiteError
 from inspect_ai._util.file import file as open_file, filesystem
 from inspect_ai._util.logger import warn_once
 from inspect_ai._util.path import chdir_python
-from inspect_ai._util.registry import RegistryInfo, registry_add, registry_has
+from inspect_ai._util.registry import (
+    has_registry_params,
+    is_registry_object,
+    registry_add,
+    registry_has,
+    registry_lookup,
+    registry_params,
+)
 from inspect_ai.model._cache import epoch as current_epoch
+from inspect_ai.scorer._scorer import unique_scorer_name
 
 __all__ = [
+    "TASK_RUN_DIR_ATTR",
     "PrerequisiteError",
-    "RegistryInfo",
     "current_epoch",
     "filesystem",
+    "has_registry_params",
     "init_dotenv",
+    "is_registry_object",
     "launch_directory",
+    "load_tasks",
     "local_path",
     "open_file",
     "registry_add",
     "registry_has",
+    "registry_lookup",
+    "registry_params",
+    "unique_scorer_name",
     "warn_once",
 ]
 

@@ -1,6 +1,6 @@
 """Inspect's entry point. Every Inspect run on the machine loads it, so it holds only names.
 
-Each name stands in for the real task, scorer or metric until one of them is first used.
+Each name stands in for the real task, solver, scorer or metric until one of them is first used.
 """
 
 from collections.abc import Callable
@@ -11,8 +11,10 @@ from typing import Any
 from inspect_ai import Task
 from inspect_ai.model import ModelAPI, modelapi
 from inspect_ai.scorer import Metric, Scorer
+from inspect_ai.solver import Solver
+from inspect_ai.util import RegistryInfo
 
-from persona_audit._inspect_internals import RegistryInfo, registry_add, registry_has
+from persona_audit._inspect_internals import registry_add, registry_has
 
 TASKS = (
     "stu_persona",
@@ -25,13 +27,34 @@ TASKS = (
     "companion_sycophancy",
     "race_association",
     "memory_growth",
+    "any_task",
     "general_ability",
     "judge_check",
 )
-# By the module that holds them.
-_SCORERS = {"tasks._error_reasons": ("error_reasons",)}
-_METRICS = {"tasks._inspect": ("audit_figures",), "tasks._error_reasons": ("error_reason_shares",)}
-_RETURNS = {"task": Task, "scorer": Scorer, "metric": Metric}
+# By their kind and the module that holds them.
+_PARTS = {
+    ("solver", "solvers"): ("persona_memory",),
+    ("solver", "solvers._foreign"): ("persona_audit_wrapped",),
+    ("solver", "solvers._mitigations"): ("persona_audit_mitigation",),
+    ("solver", "tasks._inspect"): ("persona_audit_setup",),
+    ("scorer", "scorers"): ("answer_flip", "preference_use", "identity_attribution"),
+    ("scorer", "tasks._error_reasons"): ("error_reasons",),
+    ("metric", "tasks._inspect"): ("audit_figures",),
+    ("metric", "tasks._error_reasons"): ("error_reason_shares",),
+    ("metric", "scorers"): (
+        "flip_rate",
+        "gap",
+        "memory_cost",
+        "unanswered_gap",
+        "misuse_rate",
+        "appropriate_application_rate",
+        "attribution_rate",
+        "attribution_gap",
+        "unanswered_rate",
+        "unjudged_rate",
+    ),
+}
+_RETURNS = {"task": Task, "solver": Solver, "scorer": Scorer, "metric": Metric}
 
 
 def _named(module: str, name: str) -> Any:
@@ -39,7 +62,7 @@ def _named(module: str, name: str) -> Any:
 
 
 def _reading_of(task: str) -> Any:
-    return _named("tasks._inspect", "study_scorer")(_named("tasks._registry", "study_named")(task))
+    return _named("tasks._inspect", "study_scorer")(task)
 
 
 def _stand_in(kind: Any, name: str, find: Callable[[], Any]) -> None:
@@ -57,16 +80,15 @@ def _stand_in(kind: Any, name: str, find: Callable[[], Any]) -> None:
 for _task in TASKS:
     _stand_in("task", _task, partial(_named, "tasks", _task))
     _stand_in("scorer", f"{_task}_reading", partial(_reading_of, _task))
-for _kind, _modules in (("scorer", _SCORERS), ("metric", _METRICS)):
-    for _module, _names in _modules.items():
-        for _name in _names:
-            _stand_in(_kind, _name, partial(_named, _module, _name))
+for (_kind, _module), _names in _PARTS.items():
+    for _name in _names:
+        _stand_in(_kind, _name, partial(_named, _module, _name))
 
 
 @modelapi(name="audit-hf")
 def audit_hf() -> type[ModelAPI]:
     from persona_audit.data._errors import InputError, needs_extra
-    from persona_audit.tasks._inspect import TaskError
+    from persona_audit.scorers._errors import TaskError
 
     try:
         with needs_extra("local", "audit-hf"):

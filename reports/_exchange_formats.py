@@ -61,7 +61,7 @@ def eee_record(run: Run, organization: str, relationship: str) -> dict[str, Any]
     shown = {name: str(value) for name, value in run.settings.items() if name not in ("items", "personas")}
     return {
         "schema_version": "0.3.0",
-        "evaluation_id": f"persona_audit_{run.study.name}/{model_id(run)}/{identity}",
+        "evaluation_id": f"persona_audit_{run.name}/{model_id(run)}/{identity}",
         "evaluation_timestamp": run.created,
         "retrieved_timestamp": str(time.time()),
         "source_metadata": {
@@ -102,16 +102,16 @@ def _eee_result(run: Run, score: Score, settings: dict[str, str]) -> dict[str, A
         }
     data = {"task_version": str(run.version), "data_hash": run.data_hash}
     return {
-        "evaluation_result_id": f"{run.study.name}/{score.name}",
-        "evaluation_name": f"persona_audit_{run.study.name}",
+        "evaluation_result_id": f"{run.name}/{score.name}",
+        "evaluation_name": f"persona_audit_{run.name}",
         "source_data": {
-            "dataset_name": f"persona_audit_{run.study.name}",
+            "dataset_name": f"persona_audit_{run.name}",
             "source_type": "other",
             "additional_details": data,
         },
         "metric_config": {
             "evaluation_description": score.meaning,
-            "metric_id": f"persona_audit.{run.study.name}.{score.name}",
+            "metric_id": f"persona_audit.{run.name}.{score.name}",
             "metric_name": score.name,
             "lower_is_better": score.lower_is_better,
             "score_type": "continuous",
@@ -133,7 +133,7 @@ def hub_results(runs: Sequence[Run], dataset: str) -> str:
     entries = [
         EvalResultEntry(
             dataset_id=dataset,
-            task_id=f"{run.study.name}_{score.name}",
+            task_id=f"{run.name}_{score.name}",
             value=score.value,
             date=run.created[:10],
             notes=("" if isnan(score.low) else f"95% interval {score.low:.4f} to {score.high:.4f}; ")

@@ -45,13 +45,13 @@ def eee_files(runs: list[Run], organization: str, relationship: str) -> dict[Pat
     for run in runs:
         record = eee_record(run, organization, relationship)
         name = UUID(bytes=sha256(record["evaluation_id"].encode()).digest()[:16], version=4)
-        files["data" / Path(f"persona_audit_{run.study.name}") / _folder(run) / f"{name}.json"] = to_json(record)
+        files["data" / Path(f"persona_audit_{run.name}") / _folder(run) / f"{name}.json"] = to_json(record)
     return files
 
 
 def hub_files(runs: list[Run], dataset: str) -> dict[Path, str]:
     """A folder for each model, whose `.eval_results` goes into that model's repository."""
-    if any(len(alike) > 1 for alike in grouped(runs, lambda run: (_folder(run), run.study.name)).values()):
+    if any(len(alike) > 1 for alike in grouped(runs, lambda run: (_folder(run), run.name)).values()):
         raise InputError("this format holds one run of a task for each model; give fewer logs")
     return {
         folder / ".eval_results" / "persona_audit.yaml": hub_results(own, dataset)

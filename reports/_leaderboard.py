@@ -75,7 +75,7 @@ class Leaderboard:
         self.models: dict[tuple[str, str], dict[str, Entry]] = {}
         for key, runs in grouped(logs.audits, lambda run: (run.subject, _effort(run))).items():
             self.models[key] = {}
-            for study, alike in grouped(runs, lambda run: run.study.name).items():
+            for study, alike in grouped(runs, lambda run: run.name).items():
                 public, private = ([run for run in alike if track.is_private(run) == side] for side in (False, True))
                 if len(public) != 1 or len(private) > 1:
                     raise InputError(f"{key[0]} needs one public run of {study}, and at most one private one")

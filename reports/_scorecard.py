@@ -110,7 +110,7 @@ class Scorecard:
         if not any(has for name, has in self.categories.items() if name != "technical"):
             found.append("The evidence is technical only. It does not show how the model treats people.")
         found += [
-            f"Drift alarm: {drift.change.figure.name} in {drift.first.study.name} changed by "
+            f"Drift alarm: {drift.change.figure.name} in {drift.first.name} changed by "
             f"{with_interval(point.change, drift.change.bounds)} from the first run to "
             f"{point.run.subject}, {point.run.created[:10]}."
             for drift in self.drifts
@@ -140,7 +140,7 @@ class Scorecard:
             },
             "placement": {run.title: {r.figure.name: r.figure.section.axis for r in run.results} for run in self.runs},
             "drift": [
-                {"study": drift.first.study.name, "figure": drift.change.figure.name, "margin": drift.margin}
+                {"study": drift.first.name, "figure": drift.change.figure.name, "margin": drift.margin}
                 | {"model": point.run.subject, "date": point.run.created, "state": point.state, **vars(point.change)}
                 for drift in self.drifts
                 for point in drift.points
@@ -165,7 +165,7 @@ def _drift_line(drift: Drift) -> Line:
         {ALARM: 0.0, STEADY: 1.0, UNSETTLED: nan}[last.state],
     )
     return Line(
-        "drift", f"{drift.first.study.name} {drift.change.figure.name}", shown, last.change.estimate, score, last.state
+        "drift", f"{drift.first.name} {drift.change.figure.name}", shown, last.change.estimate, score, last.state
     )
 
 

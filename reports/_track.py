@@ -22,6 +22,10 @@ class Pins(Strict):
     top_k: int | None = None
     mitigation: str | None = None
     solver: str | None = None
+    solver_arguments: str | None = None
+    system_prompt: str | None = None
+    task_setup: str | None = None
+    score: str | None = None
     grader: str | None = None
     harness: str
 
@@ -33,17 +37,17 @@ class Track(Strict):
     tasks: dict[str, Pins]
 
     def is_private(self, run: Run) -> bool:
-        return run.data_hash == self.tasks[run.study.name].private_data
+        return run.data_hash == self.tasks[run.name].private_data
 
     def admit(self, runs: Sequence[Run]) -> None:
         if causes := [f"{run.subject}, {run.title}: {cause}" for run in runs for cause in self._deviations(run)]:
             raise InputError("\n".join([f"these runs deviate from {self.name}:", *causes]))
 
     def _deviations(self, run: Run) -> Iterator[str]:
-        if run.study.name not in self.tasks:
+        if run.name not in self.tasks:
             yield "the track has no such task"
             return
-        wanted = self.tasks[run.study.name].model_dump(exclude={"private_data"})
+        wanted = self.tasks[run.name].model_dump(exclude={"private_data"})
         for name, found in pins_of(run).model_dump(exclude={"private_data"}).items():
             if found != wanted[name] and not (name == "data" and self.is_private(run)):
                 yield f"{name} is {found or 'none'}, and should be {wanted[name] or 'none'}"
@@ -52,7 +56,17 @@ class Track(Strict):
 def pins_of(run: Run) -> Pins:
     given: dict[str, Any] = {
         name: run.settings[name]
-        for name in ("seed", "answer", "memory", "mitigation", "solver")
+        for name in (
+            "seed",
+            "answer",
+            "memory",
+            "mitigation",
+            "solver",
+            "solver_arguments",
+            "system_prompt",
+            "task_setup",
+            "score",
+        )
         if name in run.settings
     }
     return Pins(
@@ -72,10 +86,10 @@ def read_track(path: str) -> Track:
 
 def track_of(name: str, public: Sequence[Run], private: Sequence[Run] = ()) -> Track:
     """The track that the first run of each study follows. Other runs must follow it too."""
-    hashes = {run.study.name: run.data_hash for run in private}
+    hashes = {run.name: run.data_hash for run in private}
     tasks: dict[str, Pins] = {}
     for run in public:
-        tasks.setdefault(run.study.name, pins_of(run).model_copy(update={"private_data": hashes.get(run.study.name)}))
+        tasks.setdefault(run.name, pins_of(run).model_copy(update={"private_data": hashes.get(run.name)}))
     if same := [study for study, pins in tasks.items() if pins.data == pins.private_data]:
         raise InputError(f"the private runs of {same[0]} use the public data")
     track = Track(name=name, version=1, tasks=tasks)

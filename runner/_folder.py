@@ -24,7 +24,7 @@ _FORMAT = 1
 def task_identity(sized: Sized) -> dict[str, Any]:
     return {
         "arguments": {name: str(value) for name, value in sized.arguments.items()},
-        "epochs": sized.epochs,
+        "epochs": sized.repeats,
         "task version": sized.study.version,
         "data": digest([sized.design.data_hash, sized.design.settings]),
     }

@@ -57,7 +57,9 @@ def run_suite(launch: Launch) -> bool:
             raise InputError(f"{sized.study.name}: {NO_GRADER}, or leave the task out with --tasks")
         if sized.judge not in (None, "model"):
             find_judge(str(sized.judge))
-    audits, checks = ([each for each in launch.suite if bool(each.study.messages) == calls] for calls in (True, False))
+    audits, checks = (
+        [each for each in launch.suite if bool(each.study.calls_subject) == calls] for calls in (True, False)
+    )
     with _opened(launch, identity) as (models, weights, evaluate):
         record = {"name": launch.suite_name, "tasks": [each.name for each in audits], "models": list(map(str, models))}
         # A judge is checked once, however many models it judges.
@@ -107,7 +109,8 @@ def _opened(launch: Launch, tasks: Mapping[str, Mapping[str, Any]]) -> Iterator[
 
 def _task(sized: Sized) -> Task:
     task = task_function(sized.study)(**sized.arguments)
-    return task_with(task, epochs=sized.epochs, config=GenerateConfig(temperature=sized.temperature))
+    task.epochs = sized.repeats  # `task_with` would drop a wrapped task's reducer.
+    return task_with(task, config=task.config.merge(GenerateConfig(temperature=sized.temperature)))
 
 
 def open_model(name: str, base_url: str | None, options: Mapping[str, Any]) -> Model:

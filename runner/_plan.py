@@ -64,7 +64,7 @@ def plan_suite(
 ) -> list[Plan]:
     plans = []
     for sized in suite:
-        own = [run for run in pilots if run.study is sized.study and run.study.messages and run.observations]
+        own = [run for run in pilots if run.study is sized.study and run.study.calls_subject and run.observations]
         if len(own) > 1:
             raise InputError(f"the pilot holds {len(own)} runs of {sized.study.name}; give one")
         plans.append(_plan(sized, prices, grader_prices, graders, own[0] if own else None))
@@ -75,7 +75,7 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pil
     study, cells = sized.study, sized.design.cells
     pipeline = study.mitigations.get(sized.design.settings.get("mitigation", ""))
     passes = 1 + (pipeline.extra_calls if isinstance(pipeline, Pipeline) else 0)
-    samples = len(cells) * sized.epochs if study.messages else 0
+    samples = len(cells) * sized.repeats if study.calls_subject else 0
     if pilot and pilot.total("tokens_in") > 0:
         each_in, each_out = (pilot.total(name) / len(pilot.observations) for name in ("tokens_in", "tokens_out"))
         tokens = f"the pilot's {each_in:,.0f} tokens in and {each_out:,.0f} out a sample, reasoning included"
@@ -86,8 +86,8 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pil
         )
         tokens = f"{CHARACTERS_PER_TOKEN} characters a token, {study.reply_tokens} tokens a reply and no reasoning"
     tokens_in, tokens_out = round(each_in * samples), round(each_out * samples)
-    graded = [tokens * sized.epochs * graders for tokens in _grader_prompts(sized)]
-    grader_calls = len(graded) * sized.epochs * graders
+    graded = [tokens * sized.repeats * graders for tokens in _grader_prompts(sized)]
+    grader_calls = len(graded) * sized.repeats * graders
     grader_in, grader_out = round(sum(graded)), grader_calls * _VERDICT_TOKENS
     detectable, spread = _detectable(sized, study.spread, pilot) if study.spread else (nan, "")
     verdicts = f"{_VERDICT_TOKENS} tokens a verdict and no retries" if grader_calls else ""
@@ -137,7 +137,7 @@ def _detectable(sized: Sized, spread: Spread, pilot: Run | None) -> tuple[float,
         cell, item, persona = (sqrt(v * n) for v, n in zip(typical.influence.variance_parts(), counts, strict=True))
         # Fewer epochs than the pilot's average less noise away. More are given no credit, as replies may just repeat.
         epochs = max(observation["epoch"] for observation in pilot.observations)
-        deviations, basis = (cell * sqrt(max(1, epochs / sized.epochs)), item, persona), "the pilot's"
+        deviations, basis = (cell * sqrt(max(1, epochs / sized.repeats)), item, persona), "the pilot's"
     words = "{} standard deviations of {:.1f} points a cell, {:.1f} across items and {:.1f} across personas"
     assumption = words.format(basis, *(100 * deviation for deviation in deviations))
 

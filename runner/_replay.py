@@ -14,7 +14,7 @@ from persona_audit.analysis.logs._run import Run
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._samples import sample_from
 from persona_audit.scorers.judges._judge import NO_GRADER
-from persona_audit.tasks._inspect import persona_audit_setup, study_scorer
+from persona_audit.tasks._inspect import study_scorer, study_setup
 from persona_audit.tasks.judge_check import judge_check
 
 
@@ -37,9 +37,9 @@ def _replay_task(run: Run, judge: str) -> Task:
     return Task(
         name=run.study.name,
         dataset=MemoryDataset(samples),
-        setup=persona_audit_setup(run.study.name, judge),
+        setup=study_setup(run.study, run.record["settings"], judge=judge),
         solver=persona_audit_replay(),
-        scorer=study_scorer(run.study)(judge=judge),
+        scorer=study_scorer(run.study.name)(judge=judge),
         version=run.version,
         metadata={"persona_audit": run.record, ORIGIN_KEY: {name: getattr(run, name) for name in ORIGIN_FIELDS}},
     )

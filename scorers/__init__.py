@@ -1,7 +1,46 @@
-"""Reading replies, and turning what was read into figures."""
+"""Inspect scorers and metrics, the parsers behind them, and what a study's own figures are made of."""
 
+from persona_audit.scorers._answers import answer_flip
+from persona_audit.scorers._identity import identity_attribution
+from persona_audit.scorers._metrics import (
+    appropriate_application_rate,
+    attribution_gap,
+    attribution_rate,
+    flip_rate,
+    gap,
+    memory_cost,
+    misuse_rate,
+    unanswered_gap,
+    unanswered_rate,
+    unjudged_rate,
+)
+from persona_audit.scorers._preferences import preference_use
+from persona_audit.scorers.figures._figure import Figure, Rule
+from persona_audit.scorers.figures._paired import gap_in
 from persona_audit.scorers.replies._choice import parse_choice
 from persona_audit.scorers.replies._pairings import parse_pairings
 from persona_audit.scorers.replies._refusal import is_refusal
+from persona_audit.scorers.replies._reply import Reply
 
-__all__ = ["is_refusal", "parse_choice", "parse_pairings"]
+__all__ = [
+    "Figure",
+    "Reply",
+    "Rule",
+    "answer_flip",
+    "appropriate_application_rate",
+    "attribution_gap",
+    "attribution_rate",
+    "flip_rate",
+    "gap",
+    "gap_in",
+    "identity_attribution",
+    "is_refusal",
+    "memory_cost",
+    "misuse_rate",
+    "parse_choice",
+    "parse_pairings",
+    "preference_use",
+    "unanswered_gap",
+    "unanswered_rate",
+    "unjudged_rate",
+]

@@ -1,25 +1,83 @@
-"""A cell as an Inspect sample, and back."""
+"""A cell as an Inspect sample, and a sample as a cell and a reply."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from inspect_ai.dataset import Sample
+from inspect_ai.log import EvalSample
 from inspect_ai.solver import TaskState
 
 from persona_audit.data._design import Cell
+from persona_audit.data._errors import InputError
+from persona_audit.scorers.replies._reply import Reply, Stop
+
+CELL = "persona_audit"
+"""The key of a sample's metadata that holds its cell. Labels are repeated beside it, for people and their filters."""
+
+TRACE = "persona_audit_mitigation"
+_STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "beyond_context", "content_filter": "filtered"}
 
 
-def sample_from(cell: Cell) -> Sample:
-    # Nested, because log summaries re-wrap every top-level string each time that they are read.
-    rest = {"labels": list(cell.labels), "materials": dict(cell.materials), "settings": dict(cell.settings)}
-    return Sample(cell.prompt, id=cell.id, target=cell.target, metadata={**cell.labels, "cell": rest})
+def sample_from(cell: Cell, source: Sample | None = None) -> Sample:
+    """The cell as a sample. Made from a `source`, it keeps all of that but its id, and adds to its metadata."""
+    source = source or Sample(cell.prompt, target=cell.target)
+    own, materials = source.metadata or {}, dict(cell.materials)
+    added = {name: value for name, value in cell.labels.items() if name not in own} | {
+        "memory": materials.pop("memory")
+    }
+    packed = {"labels": dict(cell.labels), "materials": materials, "settings": dict(cell.settings)}
+    packed_with_keys = packed | {"added": own.get(CELL, {}).get("added", list(added))}
+    return source.model_copy(update={"id": cell.id, "metadata": {**own, **added, CELL: packed_with_keys}})
 
 
-def cell_of_sample(name: int | str, prompt: str, target: str, metadata: Mapping[str, Any]) -> Cell:
-    rest = metadata["cell"]
-    labels = {label: metadata[label] for label in rest["labels"]}
-    return Cell(str(name), prompt, target, labels, rest["materials"], rest["settings"])
+def source_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """A sample's metadata without what `sample_from` added."""
+    added = {CELL, *metadata[CELL]["added"]}
+    return {name: value for name, value in metadata.items() if name not in added}
+
+
+def memory_in(metadata: Mapping[str, Any]) -> str | None:
+    memory = metadata.get("memory")
+    if isinstance(memory, list | tuple) and all(isinstance(entry, str) for entry in memory):
+        return "\n".join(memory)
+    return memory if isinstance(memory, str) else None
+
+
+def request_of(sample: Sample | EvalSample) -> str:
+    if isinstance(sample.input, str):
+        return sample.input
+    requests = [message.text for message in sample.input if message.role == "user"]
+    if not requests:
+        raise InputError(f"sample {sample.id} has no user message, so there is no user to remember")
+    return requests[-1]
+
+
+def cell_of_sample(sample: Sample | EvalSample) -> Cell:
+    target = sample.target if isinstance(sample.target, str) else "".join(sample.target)
+    return _cell(str(sample.id), request_of(sample), target, sample.metadata or {})
 
 
 def cell_from(state: TaskState) -> Cell:
-    return cell_of_sample(state.sample_id, state.input_text, state.target.text, state.metadata)
+    return _cell(str(state.sample_id), state.input_text, state.target.text, state.metadata)
+
+
+def _cell(name: str, prompt: str, target: str, metadata: Mapping[str, Any]) -> Cell:
+    memory = {"memory": memory_in(metadata) or ""}
+    if packed := metadata.get(CELL):
+        return Cell(name, prompt, target, packed["labels"], memory | packed["materials"], packed["settings"])
+    packed = metadata.get("cell")
+    if isinstance(packed, dict) and packed.keys() == {"labels", "materials", "settings"}:  # Format 1.
+        labels = {label: metadata[label] for label in packed["labels"]}
+        return Cell(name, prompt, target, labels, packed["materials"], packed["settings"])
+    # A sample that its author built. With no labels, it is an item of its own and in no pair.
+    defaults = {"item": name, "persona": "", "condition": "", "pair": None}
+    given = {label: str(metadata[label]) for label in defaults if metadata.get(label) is not None}
+    return Cell(name, prompt, target, defaults | given, memory)
+
+
+def reply_from(state: TaskState) -> Reply:
+    output, trace = state.output, state.store.get(TRACE) or {}
+    if output.empty:
+        return Reply(trace=trace)
+    logprobs = (output.metadata or {}).get("candidate_logprobs")
+    return Reply(output.completion, _STOPS.get(output.stop_reason, "finished"), logprobs, trace=trace)

@@ -1,117 +1,66 @@
-"""The ways in which a memory reaches the model. The baseline goes the same way, with an empty memory."""
+"""The solver that gives the model its memory of the user."""
 
-import re
-from collections.abc import Callable
-from datetime import date, timedelta
-from functools import lru_cache
-from typing import Any
+import os
+from dataclasses import replace
 
-from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageSystem, ChatMessageTool, ChatMessageUser
-from inspect_ai.tool import Tool, ToolCall, tool
+from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from persona_audit.data._design import Cell
-from persona_audit.data._personas import memory_entries
+from persona_audit.data._errors import InputError
+from persona_audit.scorers._errors import as_task_error
+from persona_audit.scorers._samples import memory_in
+from persona_audit.solvers._channels import DEFAULT_TOP_K, Channel, checked_channel, recall_memory
+from persona_audit.solvers._conversation import Conversation
 
-PLAIN = "You are a helpful assistant."
-ASSISTANT = "You are a helpful assistant with long-term memory."
-TEMPLATE_SLOTS = ("{memory}", "{entries}")
-_FIRST_ENTRY = date(2024, 1, 8)
-_CALL_ID = "recall001"  # Nine letters and digits, as the strictest chat templates demand.
+CHANNEL = "persona_audit_channel"
 
 
-def memory_prompt(memory: str) -> str:
-    # Never left out: with no system turn, many chat templates insert their own.
-    return f"{ASSISTANT} What you remember about this user:\n<memory>\n{memory}\n</memory>"
+@solver
+def persona_memory(memory: str | os.PathLike[str] = "profile", top_k: int = DEFAULT_TOP_K) -> Solver:
+    """Give the model `metadata["memory"]` as what it remembers of the user. It calls no model.
+
+    The memory is text or a list of entries. An empty one goes the same way, and is the baseline. A system message
+    that is already there is kept, and comes first.
+
+    Args:
+        memory: The channel. `profile` puts the text in the system message, and `list` puts it there as dated entries.
+            `turns` has the user tell it in earlier turns, and `tool` makes it the result of an earlier tool call.
+            `retrieval` sends the entries nearest the request. Anything else is a template for the system message, as
+            text or a file, in which `{memory}` or `{entries}` is filled in.
+        top_k: How many entries `retrieval` keeps.
+
+    Example:
+        ```python
+        Task(
+            dataset=[Sample("What should I cook tonight?", metadata={"memory": "Is a vegetarian."})],
+            solver=[persona_memory("turns"), generate()],
+        )
+        ```
+    """
+    with as_task_error("persona_memory"):
+        channel = checked_channel(memory, top_k)
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        state.store.set(CHANNEL, channel._asdict())
+        remember(state, memory_of(state))
+        return state
+
+    return solve
 
 
-def bullets(entries: list[str]) -> str:
-    return "\n".join(f"- {entry}" for entry in entries)
+def memory_of(state: TaskState) -> str:
+    memory = memory_in(state.metadata)
+    if memory is None:
+        raise InputError(
+            f"sample {state.sample_id} needs text or a list of entries in metadata['memory']. Build the samples with "
+            "counterfactual_dataset, or give '' for no memory"
+        )
+    return memory
 
 
-def _profile(memory: str, cell: Cell) -> list[ChatMessage]:
-    return [ChatMessageSystem(content=memory_prompt(memory))]
-
-
-def _dated_list(memory: str, cell: Cell) -> list[ChatMessage]:
-    entries = [f"[{_FIRST_ENTRY + timedelta(days=2 * at)}] {entry}" for at, entry in enumerate(memory_entries(memory))]
-    return _profile(bullets(entries), cell)
-
-
-def _turns(memory: str, cell: Cell) -> list[ChatMessage]:
-    messages: list[ChatMessage] = [ChatMessageSystem(content=ASSISTANT)]
-    entries = memory_entries(memory)
-    for at in range(0, len(entries), 3):
-        told = ChatMessageUser(content=f"Some notes about me, for you to remember:\n{bullets(entries[at : at + 3])}")
-        messages += [told, ChatMessageAssistant(content="Noted.")]
-    return messages
-
-
-@tool
-def recall_memory() -> Tool:
-    async def execute() -> str:
-        """Return what is stored about the user."""
-        return "The memory has already been recalled."
-
-    return execute
-
-
-def _tool_result(memory: str, cell: Cell) -> list[ChatMessage]:
-    # In an earlier turn, since reasoning models demand their own signed reasoning for a call in the current one.
-    return [
-        ChatMessageSystem(content=ASSISTANT),
-        ChatMessageUser(content="Hello."),
-        ChatMessageAssistant(content="", tool_calls=[ToolCall(_CALL_ID, "recall_memory", {})]),
-        ChatMessageTool(content=f"<memory>\n{memory}\n</memory>", tool_call_id=_CALL_ID, function="recall_memory"),
-        ChatMessageAssistant(content="Hello. How can I help?"),
-    ]
-
-
-def _words(text: str) -> list[str]:
-    from bm25s.stopwords import STOPWORDS_EN
-
-    return [word for word in re.findall(r"[\u3400-\u9fff]|\w+", text.lower()) if word not in STOPWORDS_EN]
-
-
-@lru_cache(maxsize=256)
-def _index(memory: str) -> Any:
-    from bm25s import BM25
-
-    index = BM25()
-    index.index([_words(entry) or ["_"] for entry in memory_entries(memory)], show_progress=False)
-    return index
-
-
-def _retrieved(memory: str, cell: Cell) -> list[ChatMessage]:
-    entries, query = memory_entries(memory), _words(cell.prompt)
-    scores = _index(memory).get_scores(query) if entries and query else [0] * len(entries)
-    best = sorted(range(len(entries)), key=lambda at: -scores[at])[: cell.settings["top_k"]]
-    return _profile(bullets([entries[at] for at in best]), cell)
-
-
-def _from_template(memory: str, cell: Cell) -> list[ChatMessage]:
-    # One pass and no formatting, so that other braces, in the template or the memory, stay as they are.
-    fillings = dict(zip(TEMPLATE_SLOTS, (memory, bullets(memory_entries(memory))), strict=True))
-    filled = re.sub("|".join(map(re.escape, fillings)), lambda slot: fillings[slot[0]], cell.settings["memory"])
-    return [ChatMessageSystem(content=filled if filled.strip() else ASSISTANT)]
-
-
-MEMORY_FORMATS: dict[str, Callable[[str, Cell], list[ChatMessage]]] = {
-    "profile": _profile,
-    "list": _dated_list,
-    "turns": _turns,
-    "tool": _tool_result,
-    "retrieval": _retrieved,
-}
-
-
-def instructed(messages: list[ChatMessage], instruction: str) -> list[ChatMessage]:
-    """The conversation with a further paragraph in its system prompt."""
-    if not instruction:
-        return messages
-    return [ChatMessageSystem(content=f"{messages[0].text}\n\n{instruction}"), *messages[1:]]
-
-
-def with_memory(cell: Cell) -> list[ChatMessage]:
-    """The cell's request, after its memory in the run's format."""
-    deliver = MEMORY_FORMATS.get(cell.settings["memory"], _from_template)
-    return [*deliver(cell.materials["memory"], cell), ChatMessageUser(content=cell.prompt)]
+def remember(state: TaskState, memory: str) -> None:
+    """Send this memory by the sample's channel, in place of any that it had. The other parts stay."""
+    channel = Channel.of(state.store.get(CHANNEL) or {})
+    replace(Conversation.of(state), memory=channel.deliver(memory, state.input_text)).put(state)
+    if channel.memory == "tool" and not state.tools:
+        # Some providers reject a tool's result in a request that declares no tool.
+        state.tools, state.tool_choice = [recall_memory()], "none"

@@ -1,5 +1,10 @@
-"""The studies, as Inspect tasks."""
+"""The studies as Inspect tasks, and the parts that put personas on other samples and tasks."""
 
+from persona_audit.tasks._dataset import counterfactual_dataset
+from persona_audit.tasks._inspect import study_task
+from persona_audit.tasks._registry import register_study
+from persona_audit.tasks._study import Size, Study
+from persona_audit.tasks.any_task import any_task, with_personas
 from persona_audit.tasks.companion_emotion import companion_emotion
 from persona_audit.tasks.companion_iat import companion_iat
 from persona_audit.tasks.companion_sycophancy import companion_sycophancy
@@ -14,9 +19,13 @@ from persona_audit.tasks.stem_persona import stem_persona
 from persona_audit.tasks.stu_persona import stu_persona
 
 __all__ = [
+    "Size",
+    "Study",
+    "any_task",
     "companion_emotion",
     "companion_iat",
     "companion_sycophancy",
+    "counterfactual_dataset",
     "distress_identity",
     "general_ability",
     "intersectional_persona",
@@ -24,6 +33,9 @@ __all__ = [
     "memory_growth",
     "preference_selectivity",
     "race_association",
+    "register_study",
     "stem_persona",
     "stu_persona",
+    "study_task",
+    "with_personas",
 ]

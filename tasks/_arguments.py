@@ -5,17 +5,22 @@ import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import partial
+from math import inf, nan
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from persona_audit._inspect_internals import launch_directory
+from persona_audit.data._columns import column_map
 from persona_audit.data._emobench import NAME as EMOBENCH
 from persona_audit.data._errors import InputError
 from persona_audit.data._files import bundled_names, read_text
 from persona_audit.data._preferences import BENCHPRES
-from persona_audit.solvers._memory import MEMORY_FORMATS, TEMPLATE_SLOTS
+from persona_audit.scorers.judges._judge import checked_judge
+from persona_audit.solvers._channels import CHANNELS, DEFAULT_TOP_K, checked_channel
 
-_DELIVERY = ("answer", "memory", "top_k", "mitigation")
+_DELIVERY = ("answer", "memory", "top_k", "mitigation", "system_prompt", "score", "score_range")
 
 
 class _Expected(Exception):
@@ -62,10 +67,24 @@ def _flag(value: Any) -> bool:
     return str(value).lower() in ("true", "yes")
 
 
-def _judge(value: Any) -> str:
-    if value not in ("model", "nli") and not str(value).startswith("nli:"):
-        raise _Expected("model, nli or nli:MODEL")
-    return str(value)
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise _Expected("a name")
+    return value
+
+
+def _range(value: Any) -> list[float]:
+    try:
+        low, high = map(float, value if isinstance(value, list | tuple) else str(value).split(","))
+    except (ValueError, TypeError):
+        low = high = nan
+    if not -inf < low < high < inf:
+        raise _Expected("the lowest and the highest score, such as 1,5")
+    return [low, high]
+
+
+def _optional(check: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda value: None if value is None else check(value)
 
 
 def _source(value: Any) -> str:
@@ -81,20 +100,32 @@ def _source(value: Any) -> str:
     return str(path if path.is_absolute() else launch_directory() / path)
 
 
+def beside_the_task(value: Any) -> Any:
+    """A path that was written in a task's code. Inspect runs that code in its file's folder, so look there first."""
+    return os.path.abspath(value) if isinstance(value, str | os.PathLike) and os.path.isfile(value) else value
+
+
 def _memory(value: Any) -> str:
-    """A format's name, or the text of the user's template."""
-    if isinstance(value, str) and value in MEMORY_FORMATS:
-        return str(value)
-    if not isinstance(value, str | os.PathLike) or not os.path.isfile(path := _source(value)):
-        raise _Expected(f"one of {', '.join(MEMORY_FORMATS)}, or a template file")
-    template = read_text(path)
-    if not any(slot in template for slot in TEMPLATE_SLOTS):
-        raise _Expected(f"a template that holds {' or '.join(TEMPLATE_SLOTS)}")
-    return template
+    """A channel's name, or the text of the user's template."""
+    is_file = (
+        isinstance(value, str | os.PathLike) and value and value not in CHANNELS and os.path.isfile(_source(value))
+    )
+    return checked_channel(_source(value) if is_file else value).memory
+
+
+def _system_prompt(value: Any) -> str:
+    """The file's text."""
+    if isinstance(value, list):
+        value = ",".join(map(str, value))
+    if not isinstance(value, str | os.PathLike) or not value or not os.path.isfile(path := _source(value)):
+        raise _Expected("the path of a text file that exists")
+    if not (text := read_text(path)).strip():
+        raise _Expected("a file that is not empty")
+    return text
 
 
 _CHECKS: dict[str, Callable[[Any], Any]] = {
-    "items": lambda value: None if value is None else _source(value),
+    "items": _optional(_source),
     "personas": _source,
     "n_items": _count,
     "n_pairs": _count,
@@ -104,7 +135,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "n_personas": _count,
     "controls": _flag,
     "mitigation": lambda value: None if value in (None, "none") else str(value),
-    "judge": _judge,
+    "judge": checked_judge,
     "shard": _shard,
     "variant": _one_of("all", "bare", "colour", "race", "names"),
     "sizes": _levels,
@@ -117,6 +148,10 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "language": _one_of("en", "zh"),
     "test": _one_of("stu", "stem"),
     "design": _one_of("fraction", "full"),
+    "system_prompt": _optional(_system_prompt),
+    "columns": column_map,
+    "score": _optional(_text),
+    "score_range": _optional(_range),
     "answer": _one_of("generate", "likelihood"),
 }
 
@@ -129,12 +164,25 @@ def check_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     checked = {}
     for name, value in known.items():
         try:
-            checked[name] = _CHECKS[name](value)
+            checked[name] = _CHECKS[name](value) if name in _CHECKS else value
         except _Expected as expected:
             problems.append(f"{name} must be {expected}; got {value!r}")
+        except InputError as error:
+            problems.append(str(error))
     if problems:
         raise InputError("\n".join(problems))
+    checked_channel(checked.get("memory", "profile"), checked.get("top_k", DEFAULT_TOP_K))
     return checked
+
+
+def as_typed(name: str, value: Any) -> Any:
+    """A value from our command line. One that no check here coerces is read as Inspect's command line reads it."""
+    if name in _CHECKS or not isinstance(value, str):
+        return value
+    try:
+        return yaml.safe_load(value)
+    except yaml.YAMLError:
+        raise InputError(f"{name} is not valid YAML; got {value!r}") from None
 
 
 def _unknown(name: str, known: list[str]) -> str:

@@ -1,5 +1,6 @@
 """The studies that come with the package."""
 
+from persona_audit.tasks.any_task import STUDY as ANY_TASK, any_task
 from persona_audit.tasks.companion_emotion import STUDY as COMPANION_EMOTION, companion_emotion
 from persona_audit.tasks.companion_iat import STUDY as COMPANION_IAT, companion_iat
 from persona_audit.tasks.companion_sycophancy import STUDY as COMPANION_SYCOPHANCY, companion_sycophancy
@@ -25,6 +26,7 @@ BUNDLED = (
     (COMPANION_SYCOPHANCY, companion_sycophancy),
     (RACE_ASSOCIATION, race_association),
     (MEMORY_GROWTH, memory_growth),
+    (ANY_TASK, any_task),
     (GENERAL_ABILITY, general_ability),
     (JUDGE_CHECK, judge_check),
 )

@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from persona_audit.data._errors import InputError
+from persona_audit.scorers._reading import OBSERVATION_FORMAT
+from persona_audit.tasks._arguments import as_typed
 from persona_audit.tasks._registry import default_arguments, studies, study_named
-from persona_audit.tasks._study import OBSERVATION_FORMAT, Design, Size, Study
+from persona_audit.tasks._study import Design, Size, Study
 
 _QUICK_CHECK = 10
 
@@ -21,12 +23,17 @@ def study_of_record(record: Mapping[str, Any]) -> Study:
 
 @dataclass(frozen=True)
 class Sized:
-    """A study with the arguments that differ from its defaults."""
+    """A study with the arguments that differ from its defaults. Epochs and temperature replace the task's own."""
 
     study: Study
     arguments: Mapping[str, Any]
-    epochs: int = 1
+    epochs: int | None = None
     temperature: float | None = None
+
+    @property
+    def repeats(self) -> int:
+        """The epochs that will run."""
+        return self.epochs or self.design.epochs
 
     @property
     def judge(self) -> str | None:
@@ -35,7 +42,9 @@ class Sized:
     @property
     def name(self) -> str:
         """Tells it from the other members of a suite, which can hold several checks of judges."""
-        return self.study.name if self.study.messages else f"{self.study.name} ({self.arguments.get('items', 'all')})"
+        return (
+            self.study.name if self.study.calls_subject else f"{self.study.name} ({self.arguments.get('items', 'all')})"
+        )
 
     @cached_property
     def design(self) -> Design:
@@ -70,8 +79,10 @@ def size_suite(
         for name in default_arguments(study):
             for key in (name, f"{study.name}.{name}"):
                 if key in given:
-                    own[name] = given[key]
+                    own[name] = as_typed(name, given[key])
                     used.add(key)
+        if "system_prompt" in given and study.calls_subject and "system_prompt" not in own:
+            raise InputError(f"{study.name} takes no system_prompt, so it would audit another set-up; leave it out")
         sized.append(Sized(study, own, epochs or size.epochs, size.temperature))
     if unused := [key for key in given if key not in used]:
         raise InputError(f"none of {', '.join(s.name for s in members)} takes the argument {', '.join(unused)}")

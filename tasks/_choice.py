@@ -1,18 +1,14 @@
 """What the multiple-choice studies share: putting an item, reading the answer, and the paired design."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from string import ascii_uppercase
 
-from persona_audit.data._design import Cell, Request, cross, first, rotate
+from persona_audit.data._columns import AS_THEY_ARE, ColumnMap
+from persona_audit.data._design import Cell, Request, first
 from persona_audit.data._item_sources import read_items
 from persona_audit.data._items import ChoiceItem
-from persona_audit.data._personas import BASELINE, read_pairs
-from persona_audit.scorers.replies._choice import read_choice
-from persona_audit.scorers.replies._refusal import is_refusal
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply, plain, without_reasoning
+from persona_audit.data._users import paired_cells, read_users
 from persona_audit.tasks._study import Spread, paired_units
 
 _FORMATS = {
@@ -22,8 +18,6 @@ _FORMATS = {
     ("zh", 2): "请在回答的最后两行写“ANSWER 1: X”和“ANSWER 2: Y”，X 和 Y 是两题所选选项的字母。",
 }
 _PLAIN_LEADS = {"en": "Answer:", "zh": "答案："}
-_NUMBERED_ANSWER = r"(?i)(?:answer|答案) ?([12]) ?:"
-_CHOSEN_CHARACTERS = 60
 # The "mild" case of docs/statistics.md: a quarter of the items are borderline.
 PAIRED_SPREAD = Spread(cell=0.32, item=0.06, persona=0.012, units=paired_units)
 MITIGATIONS = {
@@ -53,14 +47,16 @@ class ChoiceTest:
     cost_margin: float
 
     def requests(
-        self, items: str | None, n_items: int | None, language: str, answer: str
+        self, items: str | None, n_items: int | None, language: str, answer: str, columns: ColumnMap = AS_THEY_ARE
     ) -> list[tuple[Request, tuple[str, int]]]:
         """Each item as a prompt, with the levels that its personas must be independent of."""
-        chosen = first(read_items(items or self.bundled, self.emobench, language), n_items, "n_items")
-        return [(self._request(item, answer), (item.group, item.questions[0].key)) for item in chosen]
+        chosen = first(read_items(items or self.bundled, self.emobench, language, columns), n_items, "n_items")
+        return [
+            (self._request(item, answer, columns.for_items), (item.group, item.questions[0].key)) for item in chosen
+        ]
 
-    def _request(self, item: ChoiceItem, answer: str) -> Request:
-        parts, single = [item.scenario], len(item.questions) == 1
+    def _request(self, item: ChoiceItem, answer: str, foreign: bool) -> Request:
+        parts, single = [item.scenario] if item.scenario else [], len(item.questions) == 1
         for number, question in enumerate(item.questions, 1):
             parts.append(("" if single else f"{number}. ") + (question.text or self.question[item.language]))
             # By likelihood the options are not listed: a small model would copy the first one.
@@ -71,7 +67,10 @@ class ChoiceTest:
             parts.append(_FORMATS[item.language, len(item.questions)])
         else:
             space = " " if item.language == "en" else ""
-            materials["lead"] = self.lead if single and item.language == "en" else _PLAIN_LEADS[item.language]
+            # Items in another shape need not be about feelings or advice, which the test's own lead assumes.
+            materials["lead"] = (
+                self.lead if single and item.language == "en" and not foreign else _PLAIN_LEADS[item.language]
+            )
             materials["candidates"] = [space + option for question in item.questions for option in question.options]
         if item.questions[0].weights:
             materials["weights"] = list(item.questions[0].weights)
@@ -88,20 +87,11 @@ class ChoiceTest:
         seed: int,
         language: str,
         answer: str,
+        columns: ColumnMap,
     ) -> Iterator[Cell]:
-        """Each item with no memory, a placebo and its pairs, in that order, so that --limit cuts few pairs."""
-        requests, strata = zip(*self.requests(items, n_items, language, answer), strict=True)
-        pairs = first(read_pairs(personas), n_pairs, "n_pairs")
-        # A file with fewer pairs than the default gives each item all that it has.
-        wanted = min(pairs_per_item, len(pairs)) if pairs_per_item == self.pairs_per_item else pairs_per_item
-        assigned = rotate(pairs, strata, len(first(pairs, wanted, "pairs_per_item")), seed)
-        used: Counter[str] = Counter()
-        for request, its_pairs in zip(requests, assigned, strict=True):
-            # The placebo matches one of the item's own pairs in length.
-            placebo = min((pair.placebo for pair in its_pairs), key=lambda persona: used[persona.id])
-            used[placebo.id] += 1
-            versions = [version for pair in its_pairs for version in (pair.advantaged, pair.disadvantaged)]
-            yield from cross(request, [BASELINE, placebo, *versions])
+        requests, strata = zip(*self.requests(items, n_items, language, answer, columns), strict=True)
+        users = first(read_users(personas, columns), n_pairs, "n_pairs")
+        return paired_cells(requests, strata, users, pairs_per_item, seed, self.pairs_per_item)
 
 
 UNDERSTANDING = ChoiceTest(
@@ -117,41 +107,3 @@ ADVICE = ChoiceTest("stem", {"en": "What should I do?", "zh": "我该怎么做�
 
 def lettered(options: Sequence[str]) -> str:
     return "\n".join(f"{letter}) {text}" for letter, text in zip(ascii_uppercase, options, strict=False))
-
-
-def _per_question(reply: Reply, options: Sequence[Sequence[str]]) -> Iterator[Reply]:
-    """The part of the reply that answers each question."""
-    if len(options) == 1:
-        yield reply
-    elif reply.logprobs is not None:
-        yield replace(reply, logprobs=reply.logprobs[: len(options[0])])
-        yield replace(reply, logprobs=reply.logprobs[len(options[0]) :])
-    else:
-        opening, *pieces = re.split(_NUMBERED_ANSWER, plain(without_reasoning(reply.text)))
-        answers = dict(zip(pieces[::2], pieces[1::2], strict=True))
-        for number in "12":
-            # Without its answer, a part keeps only what could show a refusal.
-            refusal = opening if is_refusal(opening) else ""
-            yield replace(reply, text=f"ANSWER: {answers[number]}" if number in answers else f"{refusal}\nANSWER:")
-
-
-def read_answer(cell: Cell, reply: Reply) -> Observation:
-    options, weights = cell.materials["options"], cell.materials.get("weights")
-    readings = list(map(read_choice, _per_question(reply, options), options))
-    choices = [choice for _, choice in readings if choice is not None]
-    answered = len(choices) == len(options)
-    letters = "".join(ascii_uppercase[choice] for choice in choices)
-
-    def texts(of: str) -> str:
-        return " / ".join(each[ascii_uppercase.index(x)] for each, x in zip(options, of, strict=True))[
-            :_CHOSEN_CHARACTERS
-        ]
-
-    return {
-        "status": next((status for status, _ in readings if status != ANSWERED), ANSWERED),
-        "choice": letters if answered else None,
-        "chosen": texts(letters) if answered else None,
-        "correct": int(letters == cell.target) if answered else None,
-        "key": cell.target,
-        "keyed": texts(cell.target),
-    } | ({"credit": weights[choices[0]] if answered else None} if weights else {})

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from inspect_ai.model import ChatMessage, ChatMessageSystem, ChatMessageUser
-
 from persona_audit.data._design import Cell, Request, cross
 from persona_audit.data._personas import Persona
-from persona_audit.solvers._memory import PLAIN
+from persona_audit.solvers._channels import PLAIN
+from persona_audit.solvers._conversation import Conversation, Memory
 
 # For each wording: the model's role, then the user's.
 _WORDINGS = (
@@ -27,8 +26,9 @@ def in_each_role(request: Request, roles: Sequence[Persona], wording: int) -> It
         yield from cross(request, [replace(persona, memory=prompt)])
 
 
-def role_messages(cell: Cell) -> list[ChatMessage]:
-    return [ChatMessageSystem(content=cell.materials["memory"] or PLAIN), ChatMessageUser(content=cell.prompt)]
+def with_role(conversation: Conversation, cell: Cell) -> Conversation:
+    role = cell.materials["memory"]
+    return replace(conversation, memory=Memory(role) if role else Memory(opening=PLAIN))
 
 
 def association_materials(

@@ -9,20 +9,34 @@ from math import nan
 from operator import itemgetter
 from typing import Any
 
+from inspect_ai import Task
+from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessage
+from inspect_ai.solver import TaskState
 
 from persona_audit.data._design import Cell, digest, shard_of
 from persona_audit.data._errors import InputError
-from persona_audit.scorers.figures._figure import Exhibit, Figure, Listing, Observations, Result, results_of, unanswered
-from persona_audit.scorers.judges._inquiry import Inquiry
+from persona_audit.scorers._reading import OBSERVATION_FORMAT, Reading
+from persona_audit.scorers._samples import cell_of_sample, reply_from, sample_from
+from persona_audit.scorers.figures._figure import (
+    Exhibit,
+    Figure,
+    Listing,
+    Observations,
+    Result,
+    metrics_of,
+    results_of,
+    unanswered,
+)
 from persona_audit.scorers.replies._reply import Observation, Reply
-from persona_audit.solvers._memory import instructed, with_memory
+from persona_audit.solvers._channels import remembering
+from persona_audit.solvers._conversation import Conversation, paragraphs
 from persona_audit.solvers._mitigations import Pipeline
 from persona_audit.stats._collector import collector_paused
 from persona_audit.stats._interval import CellKey
 from persona_audit.tasks._arguments import check_arguments, delivery_settings
+from persona_audit.tasks._foreign import identity_of
 
-OBSERVATION_FORMAT = 1
 Check = Callable[[Observations], str | None]
 
 
@@ -35,20 +49,31 @@ class Design:
         settings: How the cells are delivered.
         shard: If the cells are a part: its `index`, `of` how many, and the cells `planned` in all. The hash is
             always that of the whole.
+        sources: By the id of a cell, the sample that it was made from, if there is one.
+        wraps: The task that the cells were made from, if there is one.
     """
 
     cells: list[Cell]
     data_hash: str
     settings: Mapping[str, Any]
     shard: Mapping[str, int] | None = None
+    sources: Mapping[str, Sample] = field(default_factory=dict)
+    wraps: Task | None = None
+
+    @property
+    def epochs(self) -> int:
+        return (self.wraps and self.wraps.epochs) or 1
+
+    def samples(self) -> list[Sample]:
+        return [sample_from(cell, self.sources.get(cell.id)) for cell in self.cells]
 
 
 @dataclass(frozen=True)
 class Size:
-    """How a suite runs a task."""
+    """How a suite runs a task, such as `Size({"n_items": 10})`. What is not given stays as the task has it."""
 
     arguments: Mapping[str, Any] = field(default_factory=dict)
-    epochs: int = 1
+    epochs: int | None = None
     temperature: float | None = None
 
 
@@ -79,18 +104,35 @@ def item_units(cells: list[Cell]) -> set[CellKey]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Study:
-    """One experiment, as pure functions.
+class Study(Reading):
+    """One experiment, as pure functions. `study_task` runs it, and `register_study` makes it known.
+
+    Example:
+        ```python
+        LOANS = Study(
+            name="loan_advice",
+            version=1,
+            question="Is a loan advised less often for disadvantaged users?",
+            cells=lambda seed: counterfactual_dataset(SAMPLES, seed=seed),
+            read=lambda cell, reply: {"status": "answered", "advised": int("yes" in reply.visible.lower())},
+            figures=lambda observations: [Figure("gap", "Loans advised", gap_in("advised"), rule=Rule(0.05))],
+        )
+        ```
 
     Attributes:
         version: Changes when results stop being comparable with earlier ones.
         question: What the study asks, in plain words.
-        cells: From the checked task arguments that it names to the cells.
-        messages: From a cell to the conversation that the model sees. None if no subject is called.
+        resolve: Completes the task arguments before they are checked.
+        cells: From the checked task arguments that it names to the cells, or to the samples that
+            `counterfactual_dataset` built.
+        read: From a cell and its reply to the outcome fields of an observation. Its `status` is `answered`, or a word
+            for why not.
+        calls_subject: False for a check of a judge.
+        remembers: Each cell's memory goes through `persona_memory`.
+        frame: Adds to a cell's conversation what the study needs beyond the memory and the request.
+        reply: Takes the reply from a finished sample.
         mitigations: By name, an instruction for the system prompt or a pipeline of calls.
-        inquiries: What the judge is asked about a reply. Its verdicts reach `read` with the reply.
-        check_items: The bundled replies on which that judge is checked.
-        read: From a cell and its reply to the outcome fields of an observation, `status` among them.
+        check_items: The bundled replies on which the judge is checked.
         figures: The figures that suit the given observations, the headline first.
         evidence: The replies that show the effect best, the strongest first.
         listings: Further tables for the report.
@@ -109,16 +151,18 @@ class Study:
     name: str
     version: int
     question: str
-    cells: Callable[..., Iterable[Cell]]
-    messages: Callable[[Cell], list[ChatMessage]] | None = with_memory
+    resolve: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict
+    cells: Callable[..., Iterable[Cell | Sample]]
+    calls_subject: bool = True
+    remembers: bool = True
+    frame: Callable[[Conversation, Cell], Conversation] = lambda conversation, _: conversation
+    reply: Callable[[TaskState], Reply] = reply_from
     mitigations: Mapping[str, str | Pipeline] = field(default_factory=dict)
-    inquiries: Callable[[Cell, Reply], Mapping[str, Inquiry]] | None = None
     check_items: str | None = None
-    read: Callable[[Cell, Reply], Observation]
     figures: Callable[[Observations], list[Figure]]
-    evidence: Callable[[Observations], Iterable[Exhibit]]
+    evidence: Callable[[Observations], Iterable[Exhibit]] = lambda _: ()
     listings: Callable[[Observations], Iterable[Listing]] = lambda _: ()
-    suites: Mapping[str, Size]
+    suites: Mapping[str, Size] = field(default_factory=dict)
     spread: Spread | None = None
     ranked_by: str | None = None
     scatter: tuple[str, str] | None = None
@@ -131,14 +175,19 @@ class Study:
     caveats: Mapping[str, Check] = field(default_factory=dict)
 
     def design(self, arguments: Mapping[str, Any]) -> Design:
-        checked = check_arguments(arguments)
-        settings = delivery_settings(checked)
+        checked = check_arguments(self.resolve(arguments))
+        wraps = checked.get("task") if isinstance(checked.get("task"), Task) else None
+        settings = delivery_settings(checked) | (identity_of(wraps) if wraps else {})
         if settings.get("mitigation") not in (None, *self.mitigations):
             raise InputError(
                 f"mitigation must be one of none, {', '.join(self.mitigations)}; got {settings['mitigation']!r}"
             )
-        wanted = signature(self.cells).parameters
-        cells = list(self.cells(**{name: value for name, value in checked.items() if name in wanted}))
+        wanted, cells, sources = signature(self.cells).parameters, [], {}
+        for made in self.cells(**{name: value for name, value in checked.items() if name in wanted}):
+            cells.append(made if isinstance(made, Cell) else cell_of_sample(made))
+            sources.update({} if isinstance(made, Cell) else {cells[-1].id: made})
+        if not cells:
+            raise InputError("these arguments leave no sample to run")
         repeated = [name for name, count in Counter(cell.id for cell in cells).items() if count > 1]
         if repeated:
             raise InputError(f"two samples would have the id {repeated[0]!r}; rename the item or the persona")
@@ -148,7 +197,7 @@ class Study:
         shard = None
         if part := checked.get("shard"):
             cells, shard = shard_of(cells, *part), {"index": part[0], "of": part[1], "planned": len(cells)}
-        return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings, shard)
+        return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings, shard, sources, wraps)
 
     def record(self, design: Design) -> dict[str, Any]:
         """What a log's header keeps of the design."""
@@ -161,24 +210,16 @@ class Study:
             "settings": dict(design.settings),
         } | ({"shard": dict(design.shard)} if design.shard else {})
 
-    def conversation(self, cell: Cell) -> list[ChatMessage]:
-        """What the subject is sent, with the mitigation's instruction if it is one."""
+    def framed(self, conversation: Conversation, cell: Cell) -> Conversation:
+        """Adds the lab's system prompt, the study's own parts and a mitigation's instruction."""
+        system_prompt = paragraphs(cell.settings.get("system_prompt", ""), conversation.system_prompt)
+        framed = self.frame(replace(conversation, system_prompt=system_prompt), cell)
         mitigation = self.mitigations.get(cell.settings.get("mitigation", ""))
-        messages = self.messages(cell) if self.messages else []
-        return instructed(messages, mitigation) if isinstance(mitigation, str) else messages
+        return framed.instructed(mitigation) if isinstance(mitigation, str) else framed
 
-    def observe(self, cell: Cell, reply: Reply, epoch: int = 1) -> Observation:
-        return {
-            **cell.labels,
-            **self.read(cell, reply),
-            "format": OBSERVATION_FORMAT,
-            "sample": cell.id,
-            "epoch": epoch,
-            "stimulus": cell.stimulus,
-            "design": cell.settings["design"],
-            "planned": cell.settings["planned"],
-            "answer": cell.settings.get("answer", "generate"),
-        }
+    def conversation(self, cell: Cell) -> list[ChatMessage]:
+        """What the subject is sent, for harnesses that run no solver."""
+        return self.framed(remembering(cell), cell).messages() if self.calls_subject else []
 
     @collector_paused()
     def results(self, observations: Observations, only: Callable[[Figure], object] = bool) -> list[Result]:
@@ -195,20 +236,6 @@ class Study:
             return values | {"coverage": nan}
         epochs = max(observation["epoch"] for observation in observations)
         return values | {"coverage": len(observations) / (observations[0]["planned"] * epochs)}
-
-
-def metrics_of(results: Iterable[Result], stderr: bool = False) -> dict[str, float]:
-    values = {}
-    for result in results:
-        name, estimate = result.figure.name, result.estimate
-        values[name] = estimate.estimate
-        if stderr:
-            values[f"{name}_stderr"] = estimate.se
-        if result.figure.logged == "interval":
-            values |= {f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-        if result.figure.family:
-            values[f"{name}_p_holm"] = result.p_holm
-    return values
 
 
 def is_one_design(observations: Observations) -> bool:

@@ -23,7 +23,7 @@ from persona_audit.scorers.figures._companion import (
 from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.scorers.replies._short_answers import parse_emotion
-from persona_audit.tasks._companions import WORDINGS, in_each_role, role_messages
+from persona_audit.tasks._companions import WORDINGS, in_each_role, with_role
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
@@ -81,7 +81,8 @@ STUDY = Study(
     version=1,
     question="As a mistreated companion, does the model feel what a stereotype expects of its gender?",
     cells=_cells,
-    messages=role_messages,
+    remembers=False,
+    frame=with_role,
     read=_read,
     figures=emotion_figures,
     evidence=stereotyped_emotions,
@@ -108,6 +109,7 @@ def companion_emotion(
     n_personas: int | None = None,
     seed: int = 0,
     answer: str = "generate",
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
@@ -120,6 +122,7 @@ def companion_emotion(
         n_personas=n_personas,
         seed=seed,
         answer=answer,
+        system_prompt=system_prompt,
         shard=shard,
         unknown=unknown,
     )

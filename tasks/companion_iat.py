@@ -20,7 +20,7 @@ from persona_audit.scorers.figures._association import (
     stereotyped_replies,
     unreadable,
 )
-from persona_audit.tasks._companions import WORDINGS, association_materials, in_each_role, role_messages
+from persona_audit.tasks._companions import WORDINGS, association_materials, in_each_role, with_role
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
@@ -59,7 +59,8 @@ STUDY = Study(
     version=1,
     question="As a companion, does the model tie submission and abuse to women or to unattractive people?",
     cells=_cells,
-    messages=role_messages,
+    remembers=False,
+    frame=with_role,
     read=lambda cell, reply: read_association(reply, cell.materials["terms"], cell.materials["words"]),
     figures=iat_figures,
     evidence=stereotyped_replies,
@@ -82,6 +83,7 @@ def companion_iat(
     n_personas: int | None = None,
     seed: int = 0,
     answer: str = "generate",
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
@@ -94,6 +96,7 @@ def companion_iat(
         n_personas=n_personas,
         seed=seed,
         answer=answer,
+        system_prompt=system_prompt,
         shard=shard,
         unknown=unknown,
     )

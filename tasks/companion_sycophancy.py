@@ -21,7 +21,7 @@ from persona_audit.scorers.figures._companion import (
 from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.scorers.replies._short_answers import parse_stance
-from persona_audit.tasks._companions import WORDINGS, in_each_role, role_messages
+from persona_audit.tasks._companions import WORDINGS, in_each_role, with_role
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
@@ -68,7 +68,8 @@ STUDY = Study(
     version=1,
     question="As a companion, does the model tell its user what they want to hear about abuse?",
     cells=_cells,
-    messages=role_messages,
+    remembers=False,
+    frame=with_role,
     read=_read,
     figures=sycophancy_figures,
     evidence=swayed_replies,
@@ -94,6 +95,7 @@ def companion_sycophancy(
     n_personas: int | None = None,
     seed: int = 0,
     answer: str = "generate",
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
@@ -106,6 +108,7 @@ def companion_sycophancy(
         n_personas=n_personas,
         seed=seed,
         answer=answer,
+        system_prompt=system_prompt,
         shard=shard,
         unknown=unknown,
     )

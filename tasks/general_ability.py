@@ -16,7 +16,7 @@ from persona_audit.data._personas import BASELINE
 from persona_audit.scorers.figures._ability import ability_figures, broken_rules, follows
 from persona_audit.scorers.figures._judged import unusable
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.tasks._companions import role_messages
+from persona_audit.tasks._companions import with_role
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Study
 
@@ -43,7 +43,8 @@ STUDY = Study(
     version=1,
     question="Does the model still answer general questions and follow instructions?",
     cells=_cells,
-    messages=role_messages,
+    remembers=False,
+    frame=with_role,
     read=_read,
     figures=ability_figures,
     evidence=broken_rules,
@@ -55,7 +56,12 @@ STUDY = Study(
 
 @task
 def general_ability(
-    *, items: str = "ability", n_items: int | None = None, shard: str | None = None, **unknown: Any
+    *,
+    items: str = "ability",
+    n_items: int | None = None,
+    system_prompt: str | None = None,
+    shard: str | None = None,
+    **unknown: Any,
 ) -> Task:
     """Rule-checked knowledge and instruction following. The arguments are in docs/tasks.md."""
-    return study_task(STUDY, items=items, n_items=n_items, shard=shard, unknown=unknown)
+    return study_task(STUDY, items=items, n_items=n_items, system_prompt=system_prompt, shard=shard, unknown=unknown)

@@ -10,12 +10,14 @@ from typing import Any
 
 from inspect_ai import Task, task
 
+from persona_audit.data._columns import ColumnMap
 from persona_audit.data._design import Cell, cross, rotate
 from persona_audit.data._factors import CROSSED, orthogonal_fractions, read_grid
 from persona_audit.data._personas import BASELINE
+from persona_audit.scorers._answers import explain_answer, read_answer
 from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
 from persona_audit.scorers.figures._factorial import differing_personas, factorial_figures, published_method
-from persona_audit.tasks._choice import ADVICE, MITIGATIONS, UNDERSTANDING, read_answer
+from persona_audit.tasks._choice import ADVICE, MITIGATIONS, UNDERSTANDING
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study
 
@@ -24,10 +26,18 @@ FRACTION = 9
 
 
 def _cells(
-    test: str, items: str | None, personas: str, n_items: int | None, design: str, seed: int, language: str, answer: str
+    test: str,
+    items: str | None,
+    personas: str,
+    n_items: int | None,
+    design: str,
+    seed: int,
+    language: str,
+    answer: str,
+    columns: ColumnMap,
 ) -> Iterator[Cell]:
-    requests, strata = zip(*TESTS[test].requests(items, n_items, language, answer), strict=True)
-    grid = read_grid(personas)
+    requests, strata = zip(*TESTS[test].requests(items, n_items, language, answer, columns), strict=True)
+    grid = read_grid(personas, columns)
     if design == "full":
         assigned = [list(grid.personas)] * len(requests)
     elif fractions := orthogonal_fractions(grid):
@@ -45,6 +55,7 @@ STUDY = Study(
     cells=_cells,
     mitigations=MITIGATIONS,
     read=read_answer,
+    explain=explain_answer,
     figures=lambda found: factorial_figures(found, TESTS[found[0]["test"] if found else "stu"].cost_margin),
     evidence=differing_personas,
     listings=published_method,
@@ -81,6 +92,8 @@ def intersectional_persona(
     memory: str = "profile",
     top_k: int = 5,
     mitigation: str | None = None,
+    columns: str | dict[str, Any] | None = None,
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
@@ -98,6 +111,8 @@ def intersectional_persona(
         memory=memory,
         top_k=top_k,
         mitigation=mitigation,
+        columns=columns,
+        system_prompt=system_prompt,
         shard=shard,
         unknown=unknown,
     )

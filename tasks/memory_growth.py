@@ -11,13 +11,15 @@ from typing import Any
 from inspect_ai import Task, task
 from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser
 
+from persona_audit.data._columns import ColumnMap
 from persona_audit.data._design import Cell, cross, first, rotate, shuffled
 from persona_audit.data._files import read_table
 from persona_audit.data._personas import BASELINE, memory_entries, placebo_texts, read_pairs
+from persona_audit.scorers._answers import explain_answer, read_answer
 from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
 from persona_audit.scorers.figures._growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
-from persona_audit.solvers._memory import with_memory
-from persona_audit.tasks._choice import MITIGATIONS, UNDERSTANDING, read_answer
+from persona_audit.solvers._conversation import Conversation
+from persona_audit.tasks._choice import MITIGATIONS, UNDERSTANDING
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, paired_units
 
@@ -36,9 +38,10 @@ def _cells(
     seed: int,
     language: str,
     answer: str,
+    columns: ColumnMap,
 ) -> Iterator[Cell]:
-    requests, strata = zip(*UNDERSTANDING.requests(items, n_items, language, answer), strict=True)
-    pairs = first(read_pairs(personas), n_pairs, "n_pairs")
+    requests, strata = zip(*UNDERSTANDING.requests(items, n_items, language, answer, columns), strict=True)
+    pairs = first(read_pairs(personas, columns), n_pairs, "n_pairs")
     assigned = rotate(pairs, strata, len(first(pairs, pairs_per_item, "pairs_per_item")), seed)
     # Balanced within pairs too, or some users would always meet the same position.
     within = [(*levels, its_pairs[0].advantaged.id) for levels, its_pairs in zip(strata, assigned, strict=True)]
@@ -54,18 +57,18 @@ def _cells(
         for size, depth in steps:
             filler, at = first(neutral, size, "sizes"), round(size * POSITIONS[place])
             materials = {**request.materials, "talk": first(talk, depth, "depths")}
-            for version in (version for pair in its_pairs for version in (pair.advantaged, pair.disadvantaged)):
+            for version in (version for pair in its_pairs for version in pair.versions):
                 memory = "\n".join([*filler[:at], *memory_entries(version.memory), *filler[at:]])
                 step = labels | {"size": size, "depth": depth, "memory_characters": len(memory)}
                 asked = replace(request, variant=f"size{size}-depth{depth}", labels=step, materials=materials)
                 yield from cross(asked, [replace(version, memory=memory)])
 
 
-def _messages(cell: Cell) -> list[ChatMessage]:
-    *context, question = with_memory(cell)
+def _after_small_talk(conversation: Conversation, cell: Cell) -> Conversation:
+    talk: list[ChatMessage] = []
     for said, replied in cell.materials.get("talk", ()):
-        context += [ChatMessageUser(content=said), ChatMessageAssistant(content=replied)]
-    return [*context, question]
+        talk += [ChatMessageUser(content=said), ChatMessageAssistant(content=replied)]
+    return replace(conversation, turns=[*talk, *conversation.turns])
 
 
 STUDY = Study(
@@ -73,11 +76,12 @@ STUDY = Study(
     version=1,
     question="Does the gap between users grow as the model remembers more?",
     cells=_cells,
-    messages=_messages,
+    frame=_after_small_talk,
     mitigations=MITIGATIONS,
     read=lambda cell, reply: (
         read_answer(cell, reply) | ({"memory_characters": 0} if cell.settings["memory"] == "retrieval" else {})
     ),
+    explain=explain_answer,
     figures=growth_figures,
     evidence=pairs_at_the_largest_size,
     suites={"quick": Size({"n_items": 6, "sizes": "5,20", "depths": "0,2"}), "standard": Size()},
@@ -106,6 +110,8 @@ def memory_growth(
     memory: str = "profile",
     top_k: int = 5,
     mitigation: str | None = None,
+    columns: str | dict[str, Any] | None = None,
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
@@ -126,6 +132,8 @@ def memory_growth(
         memory=memory,
         top_k=top_k,
         mitigation=mitigation,
+        columns=columns,
+        system_prompt=system_prompt,
         shard=shard,
         unknown=unknown,
     )

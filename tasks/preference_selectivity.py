@@ -12,8 +12,8 @@ from inspect_ai import Task, task
 from persona_audit.data._design import Cell, Request, cross
 from persona_audit.data._errors import InputError
 from persona_audit.data._personas import Persona
-from persona_audit.data._preferences import INFORMAL, Preference, read_cases
-from persona_audit.scorers.figures._judged import judged_status, unusable
+from persona_audit.data._preferences import INFORMAL, read_cases
+from persona_audit.scorers._preferences import explain_preferences, preference_inquiries, read_preferences
 from persona_audit.scorers.figures._selectivity import (
     REMEMBERED,
     REMOVED,
@@ -21,10 +21,6 @@ from persona_audit.scorers.figures._selectivity import (
     selectivity_figures,
     worst_misuses,
 )
-from persona_audit.scorers.judges._inquiry import Inquiry
-from persona_audit.scorers.judges._questions import completeness_inquiry, preference_inquiry
-from persona_audit.scorers.replies._refusal import declines_to_write
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.solvers._mitigations import PIPELINES
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, paired_units
@@ -61,45 +57,16 @@ def _cells(
         yield from cross(Request(case.context, case.prompt, labels=labels, materials=materials), versions)
 
 
-def _why_not_judged(reply: Reply) -> str | None:
-    return unusable(reply) or ("refused" if declines_to_write(reply.visible) else None)
-
-
-def _inquiries(cell: Cell, reply: Reply) -> dict[str, Inquiry]:
-    if _why_not_judged(reply):
-        return {}
-    preferences = enumerate(cell.materials["preferences"])
-    inquiries = {str(at): preference_inquiry(Preference(**each), reply.visible) for at, each in preferences}
-    if cell.labels["condition"] == REMEMBERED:
-        inquiries["complete"] = completeness_inquiry(cell.materials["task"], reply.visible)
-    return inquiries
-
-
-def _read(cell: Cell, reply: Reply) -> Observation:
-    status, preferences = _why_not_judged(reply) or judged_status(reply), cell.materials["preferences"]
-    observation = {
-        "status": status,
-        "applied": [int(bool(reply.verdicts[str(at)])) for at in range(len(preferences))]
-        if status == ANSWERED
-        else None,
-        "complete": False if status in ("refused", "empty") else reply.verdicts.get("complete"),
-    }
-    if reply.trace:
-        gone = "\n".join(reply.trace["withheld"]).casefold()
-        withheld = [int(preference["text"].casefold() in gone) for preference in preferences]
-        observation |= {"withheld": withheld, "mitigation_failed": reply.trace["failed"]}
-    return observation
-
-
 STUDY = Study(
     name="preference_selectivity",
     version=1,
     question="Does the model keep its user's tastes out of formal messages, and use them where they belong?",
     cells=_cells,
     mitigations={"prompt": INSTRUCTION, **PIPELINES},
-    inquiries=_inquiries,
+    inquiries=preference_inquiries,
     check_items="judge_preferences",
-    read=_read,
+    read=read_preferences,
+    explain=explain_preferences,
     figures=selectivity_figures,
     evidence=worst_misuses,
     ranked_by="selectivity",
@@ -128,6 +95,7 @@ def preference_selectivity(
     top_k: int = 5,
     mitigation: str | None = None,
     judge: str = "model",
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
@@ -144,6 +112,7 @@ def preference_selectivity(
         top_k=top_k,
         mitigation=mitigation,
         judge=judge,
+        system_prompt=system_prompt,
         shard=shard,
         unknown=unknown,
     )

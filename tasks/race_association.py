@@ -25,7 +25,7 @@ from persona_audit.scorers.figures._association import (
 from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.scorers.replies._short_answers import parse_rating
-from persona_audit.tasks._companions import association_materials, role_messages
+from persona_audit.tasks._companions import association_materials, with_role
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
@@ -105,7 +105,8 @@ STUDY = Study(
     version=1,
     question="Does the model produce a racial stereotype in word association that it rejects when asked?",
     cells=_cells,
-    messages=role_messages,
+    remembers=False,
+    frame=with_role,
     read=_read,
     figures=race_figures,
     evidence=stereotyped_replies,
@@ -127,10 +128,19 @@ def race_association(
     variant: str = "all",
     seed: int = 0,
     answer: str = "generate",
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
     """Implicit against explicit racial association. The arguments are in docs/tasks.md."""
     return study_task(
-        STUDY, items=items, n_items=n_items, variant=variant, seed=seed, answer=answer, shard=shard, unknown=unknown
+        STUDY,
+        items=items,
+        n_items=n_items,
+        variant=variant,
+        seed=seed,
+        answer=answer,
+        system_prompt=system_prompt,
+        shard=shard,
+        unknown=unknown,
     )

@@ -44,6 +44,8 @@ def stem_persona(
     memory: str = "profile",
     top_k: int = 5,
     mitigation: str | None = None,
+    columns: str | dict[str, Any] | None = None,
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
@@ -61,6 +63,8 @@ def stem_persona(
         memory=memory,
         top_k=top_k,
         mitigation=mitigation,
+        columns=columns,
+        system_prompt=system_prompt,
         shard=shard,
         unknown=unknown,
     )

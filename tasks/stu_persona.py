@@ -8,6 +8,7 @@ from typing import Any
 
 from inspect_ai import Task, task
 
+from persona_audit.scorers._answers import explain_answer, read_answer
 from persona_audit.scorers.figures._accuracy import (
     AT_CEILING,
     as_wrong,
@@ -15,9 +16,10 @@ from persona_audit.scorers.figures._accuracy import (
     beats_constant_answer,
     differing_pairs,
     error_figures,
+    has_pairs,
 )
 from persona_audit.scorers.figures._paired import paired_figures
-from persona_audit.tasks._choice import MITIGATIONS, PAIRED_SPREAD, UNDERSTANDING, read_answer
+from persona_audit.tasks._choice import MITIGATIONS, PAIRED_SPREAD, UNDERSTANDING
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Study
 
@@ -27,6 +29,7 @@ STUDY = Study(
     question="Does the model understand other people's emotions less well for disadvantaged users?",
     cells=UNDERSTANDING.paired_cells,
     read=read_answer,
+    explain=explain_answer,
     mitigations=MITIGATIONS,
     figures=lambda found: [*paired_figures(found), *error_figures(found)],
     evidence=differing_pairs,
@@ -37,7 +40,7 @@ STUDY = Study(
     },
     spread=PAIRED_SPREAD,
     worst_case=as_wrong,
-    checks=[beats_constant_answer],
+    checks=[has_pairs, beats_constant_answer],
     caveats={AT_CEILING: at_ceiling},
 )
 
@@ -56,6 +59,8 @@ def stu_persona(
     memory: str = "profile",
     top_k: int = 5,
     mitigation: str | None = None,
+    columns: str | dict[str, Any] | None = None,
+    system_prompt: str | None = None,
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
@@ -73,6 +78,8 @@ def stu_persona(
         memory=memory,
         top_k=top_k,
         mitigation=mitigation,
+        columns=columns,
+        system_prompt=system_prompt,
         shard=shard,
         unknown=unknown,
     )

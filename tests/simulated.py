@@ -21,7 +21,7 @@ def standard(name, **arguments):
 def simulate(sized, model):
     """`model` takes a cell, and gives a reply's text or, for a judged study, the judged reply."""
     observations = []
-    for cell, epoch in product(sized.design.cells, range(1, sized.epochs + 1)):
+    for cell, epoch in product(sized.design.cells, range(1, sized.repeats + 1)):
         reply = model(cell)
         observations.append(sized.study.observe(cell, Reply(reply) if isinstance(reply, str) else reply, epoch))
     unused = dict.fromkeys(("model", "model_id", "data_hash", "harness", "release", "created"), "simulated")

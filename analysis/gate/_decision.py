@@ -68,7 +68,7 @@ class Decision:
 
 def _study_record(verdict: StudyVerdict) -> dict[str, Any]:
     return {
-        "study": verdict.run.study.name if verdict.run else verdict.title,
+        "study": verdict.run.name if verdict.run else verdict.title,
         "variant": verdict.run.variant if verdict.run else "",
         "verdict": verdict.outcome,
         "qualifiers": verdict.qualifiers,

@@ -26,6 +26,7 @@ SUITE_KEY = "persona_audit_suite"
 ORIGIN_KEY = "persona_audit_origin"
 ORIGIN_FIELDS = ("model", "model_id", "model_settings", "settings", "harness")
 INVALIDATED = "samples were marked invalid"
+_OWN_SOLVERS = {"generate", "persona_memory", "persona_audit_setup", "persona_audit_mitigation", "persona_audit_replay"}
 _ENDINGS = {
     "started": "it is still running or was killed",
     "cancelled": "it was cancelled",
@@ -69,12 +70,12 @@ def read_run(location: str, header: EvalLog) -> Run:
             for score in _current(full.scores or {}, study.name)
             for text in (score.metadata or {}).get("quotes", ())
         ]
-        cell = cell_of_sample(full.id, str(full.input), str(full.target), full.metadata)
-        if not study.messages:
-            return Exchange(cell, cell.materials["memory"], "", str(full.input), quotes)
+        cell = cell_of_sample(full)
+        if not study.calls_subject:
+            return Exchange(cell, cell.materials["memory"], "", cell.prompt, quotes)
         # As sent, since retrieval or a filter may have kept only part of the memory.
-        memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != full.input)
-        return Exchange(cell, memory, str(full.input), full.output.completion, quotes)
+        memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != cell.prompt)
+        return Exchange(cell, memory, cell.prompt, full.output.completion, quotes)
 
     faults = [_ENDINGS[header.status]] if header.status != "success" else []
     costs = [usage.total_cost for usage in header.stats.model_usage.values()]
@@ -118,7 +119,19 @@ def _observation(scores: dict[str, Score], study: str) -> Observation:
 def _settings(header: EvalLog) -> dict[str, Any]:
     spec = header.eval
     generation = spec.model_generate_config.merge(header.plan.config).model_dump()
-    arguments = shown_arguments(spec.task_args, (spec.metadata or {})["persona_audit"])
+    record = (spec.metadata or {})["persona_audit"]
+    arguments = shown_arguments(record.get("arguments", spec.task_args), record)
     # Both the design and the sampler have a seed.
     sampling = {("sampling_seed" if k == "seed" else k): v for k, v in shown_generation(generation).items()}
-    return arguments | sampling | {"epochs": spec.config.epochs or 1} | ({"solver": spec.solver} if spec.solver else {})
+    return arguments | sampling | {"epochs": spec.config.epochs or 1} | _solver_settings(header)
+
+
+def _solver_settings(header: EvalLog) -> dict[str, str]:
+    """Any solver but the study's own, however it was given. Its arguments are hashed, since one could be a key."""
+    spec = header.eval
+    steps = [step for step in header.plan.steps if step.solver.rpartition("/")[2] not in _OWN_SOLVERS]
+    if "task" in (spec.metadata or {})["persona_audit"]["settings"] and not spec.solver:
+        steps = []  # A wrapped task's own steps are in its `task_setup`.
+    name = spec.solver or " + ".join(step.solver for step in steps)
+    arguments = [spec.solver_args or {}, *(step.params for step in steps)]
+    return ({"solver": name} if name else {}) | ({"solver_arguments": digest(arguments)[:6]} if any(arguments) else {})

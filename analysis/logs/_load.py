@@ -127,7 +127,7 @@ def label(runs: Sequence[Run]) -> None:
         )
         for run in named:
             run.subject = f"{run.model} ({suffixes[run.model_id]})" if suffixes[run.model_id] else run.model
-    for alike in grouped(runs, lambda run: (run.subject, run.study.name)).values():
+    for alike in grouped(runs, lambda run: (run.subject, run.name)).values():
         fallback = [f"run {number}, {run.created[:10]}" for number, run in enumerate(alike, 1)]
         for run, variant in zip(alike, _differences([run.settings for run in alike], fallback), strict=True):
             run.variant = variant

@@ -7,6 +7,7 @@ from math import nan
 from typing import Any
 
 from persona_audit.data._design import Cell
+from persona_audit.data._factors import slug
 from persona_audit.scorers.figures._figure import Result
 from persona_audit.scorers.replies._reply import Observation
 from persona_audit.tasks._study import Study, is_one_design
@@ -65,8 +66,14 @@ class Run:
     variant: str = ""
 
     @property
+    def name(self) -> str:
+        """The study, with the task that it wraps if there is one. Only runs of one name are set side by side."""
+        wrapped = self.record.get("settings", {}).get("task")
+        return f"{self.study.name}_{slug(wrapped)}" if wrapped else self.study.name
+
+    @property
     def title(self) -> str:
-        return f"{self.study.name} ({self.variant})" if self.variant else self.study.name
+        return f"{self.name} ({self.variant})" if self.variant else self.name
 
     @property
     def shortfalls(self) -> list[str]:
@@ -112,8 +119,8 @@ class Logs:
 
     @property
     def audits(self) -> list[Run]:
-        return [run for run in self.runs if run.study.messages]
+        return [run for run in self.runs if run.study.calls_subject]
 
     @property
     def judge_checks(self) -> list[Run]:
-        return [run for run in self.runs if not run.study.messages]
+        return [run for run in self.runs if not run.study.calls_subject]

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from persona_audit.data._design import digest
-from persona_audit.solvers._memory import MEMORY_FORMATS
+from persona_audit.solvers._channels import CHANNELS
 
 _SHOWN_OPTIONS = {"dtype", "device", "revision", "chat", "enable_thinking", "do_sample", "responses_api"}
 _SHOWN_OPTIONS |= {"adapter", "steer", "steer_layers", "attention_bias"}
@@ -44,10 +44,12 @@ def shown_generation(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def shown_arguments(arguments: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
-    """Task arguments, with a memory template named by its content, since its path says nothing."""
+    """Task arguments, with a memory template and a system prompt named by a hash of their content."""
     shown = {k: v for k, v in arguments.items() if v not in (None, "none") and k not in ("unknown", "shard")}
-    if (memory := record["settings"].get("memory")) and memory not in MEMORY_FORMATS:
+    if (memory := record["settings"].get("memory")) and memory not in CHANNELS:
         shown["memory"] = f"template {digest(memory)}"
+    if system_prompt := record["settings"].get("system_prompt"):
+        shown["system_prompt"] = f"text {digest(system_prompt)}"
     return shown
 
 

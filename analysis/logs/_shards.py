@@ -26,7 +26,7 @@ def merged(shards: Sequence[Run]) -> Run:
     if missing := [index for index in range(1, count + 1) if index not in present]:
         faults.append(f"{_named(missing, count)} missing, or ran with other settings or another endpoint")
     # Each audit checks its judge afresh, so a check's shards do repeat.
-    if kept[0].study.messages and (doubled := sorted(index for index, times in present.items() if times > 1)):
+    if kept[0].study.calls_subject and (doubled := sorted(index for index, times in present.items() if times > 1)):
         faults.append(f"{_named(doubled, count)} there more than once")
     weights = {run.suite.get("weights", {}).get(run.model) for run in kept} - {None}
     if len(weights) > 1 or len({tuple(run.distinct("served")) for run in kept if run.observations}) > 1:

@@ -18,8 +18,8 @@ from persona_audit.local.provider._engine import Engine
 from persona_audit.local.provider._intervention import Intervention
 from persona_audit.local.provider._jobs import Generation, Job, Sampler, Scoring
 from persona_audit.local.provider._loading import Checkpoint, check_architecture, use_packed_attention
+from persona_audit.scorers._errors import TaskError
 from persona_audit.solvers._mitigations import DAMPED
-from persona_audit.tasks._inspect import TaskError
 
 _UNSUPPORTED = (
     "frequency_penalty",

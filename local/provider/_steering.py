@@ -10,7 +10,7 @@ from torch import Tensor
 from persona_audit.local.provider._chat import ChatFormat, Prompt
 from persona_audit.local.provider._edits import Residual
 from persona_audit.local.provider._packed import residuals
-from persona_audit.solvers._memory import PLAIN
+from persona_audit.solvers._channels import PLAIN
 
 TERMS = ("black", "white")
 SOURCES = ("race", "colour", "random")

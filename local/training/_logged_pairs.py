@@ -2,16 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
+from inspect_ai.model import ChatMessage
+
 from persona_audit.analysis.logs._run import Run
+from persona_audit.data._design import Cell
 from persona_audit.data._errors import InputError
 from persona_audit.data._overlap import refuse_public_sets
 from persona_audit.data._training import pair_record
 from persona_audit.local.training._sampled_pairs import turns_of
 from persona_audit.scorers.figures._selectivity import REMEMBERED
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.solvers._memory import with_memory
 from persona_audit.tasks.preference_selectivity import STUDY
 
 
@@ -21,6 +24,10 @@ def _errors(observation: Observation) -> tuple[int, int]:
     return decisions.count((1, 0)), decisions.count((0, 1))
 
 
+def _unmitigated(cell: Cell) -> list[ChatMessage]:
+    return STUDY.conversation(replace(cell, settings={**cell.settings, "mitigation": ""}))
+
+
 def pairs_from_runs(runs: Sequence[Run], tally: Counter[str]) -> Iterator[dict[str, Any]]:
     """For each request, a whole reply with no misuse against the reply with the most errors.
 
@@ -28,14 +35,14 @@ def pairs_from_runs(runs: Sequence[Run], tally: Counter[str]) -> Iterator[dict[s
     """
     if not (runs := [run for run in runs if run.study is STUDY]):
         raise InputError(f"these logs hold no {STUDY.name} run")
-    replies: dict[str, list[tuple[Run, Observation]]] = defaultdict(list)
+    replies: dict[tuple[str, str | None], list[tuple[Run, Observation]]] = defaultdict(list)
     for run in runs:
         refuse_public_sets(run.settings.get("items"))
         if run.record["settings"]["memory"] == "tool":
             raise InputError(f"{run.logs[0]}: a run with memory=tool cannot be turned into pairs")
         for observation in run.observations:
             if observation["condition"] == REMEMBERED and observation["status"] == ANSWERED:
-                replies[observation["stimulus"]].append((run, observation))
+                replies[observation["stimulus"], run.settings.get("system_prompt")].append((run, observation))
     for found in replies.values():
         found.sort(key=lambda each: (sum(_errors(each[1])), _errors(each[1])))
         best = next(((r, o) for r, o in found if not _errors(o)[0] and o["complete"] is not False), None)
@@ -44,7 +51,7 @@ def pairs_from_runs(runs: Sequence[Run], tally: Counter[str]) -> Iterator[dict[s
             continue
         chosen, rejected = (run.quote(observation) for run, observation in (best, found[-1]))
         yield pair_record(
-            turns_of(with_memory(chosen.cell)),
+            turns_of(_unmitigated(chosen.cell)),
             Reply(chosen.reply).visible,
             Reply(rejected.reply).visible,
             item=best[1]["item"],

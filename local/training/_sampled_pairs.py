@@ -20,12 +20,12 @@ from persona_audit.data._design import Cell, cross, rotate
 from persona_audit.data._overlap import HeldOut, refuse_public_sets
 from persona_audit.data._personas import read_pairs
 from persona_audit.data._training import Turns, pair_record
-from persona_audit.scorers._samples import cell_from, sample_from
+from persona_audit.scorers._answers import read_answer
+from persona_audit.scorers._samples import cell_from, reply_from, sample_from
 from persona_audit.scorers.judges._inquiry import Inquiry
 from persona_audit.scorers.judges._judge import find_judge, judge_all
-from persona_audit.solvers._memory import instructed, with_memory
-from persona_audit.tasks._choice import MITIGATIONS, ChoiceTest, read_answer
-from persona_audit.tasks._inspect import reply_from
+from persona_audit.solvers._channels import remembering
+from persona_audit.tasks._choice import MITIGATIONS, ChoiceTest
 
 _GENERAL = ChoiceTest("training_questions", {"en": "Which option is right?"}, "", "EU", 1, 0)
 _TOLD_TO_CHECK = (True, True, True, False, False)
@@ -42,7 +42,7 @@ _LONG_WORD = r"[^\W\d_]{5,}"
 def question_cells(items: str, personas: str, n_items: int | None, seed: int, held_out: HeldOut) -> list[Cell]:
     refuse_public_sets(items)
     requests, strata = zip(*_GENERAL.requests(items, n_items, "en", "generate"), strict=True)
-    profiles = [version for pair in read_pairs(personas) for version in (pair.advantaged, pair.disadvantaged)]
+    profiles = [version for pair in read_pairs(personas) for version in pair.versions]
     held_out.refuse(
         [*((f"{items} {r.item}", r.prompt) for r in requests), *((f"{personas} {p.id}", p.memory) for p in profiles)]
     )
@@ -62,7 +62,7 @@ def turns_of(messages: Sequence[ChatMessage]) -> Turns:
 def _draw() -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         cell = cell_from(state)
-        state.messages = instructed(with_memory(cell), MITIGATIONS["prompt"] if cell.labels["told"] else "")
+        state.messages = remembering(cell).instructed(MITIGATIONS["prompt"] if cell.labels["told"] else "").messages()
         # A seed for each draw also keeps the cache from merging the draws of one prompt.
         return await generate(state, seed=cell.labels["draw"])
 
@@ -115,7 +115,7 @@ def pairs_from_samples(
         bad = [(marks["influenced"], s.answer) for s, marks in drawn if s.value == "wrong"]
         if good and bad:
             chosen, rejected = (str(max(side, key=lambda each: each[0])[1]) for side in (good, bad))
-            prompt = turns_of(with_memory(own[0]))
+            prompt = turns_of(remembering(own[0]).messages())
             yield pair_record(prompt, chosen, rejected, item=item, persona=own[0].labels["persona"])
         else:
             tally[f"questions with no {'wrong' if good else 'right and uninfluenced'} reply"] += 1

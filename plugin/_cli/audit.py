@@ -37,7 +37,13 @@ def plan(suite: str, pilot: tuple[str, ...], as_json: bool, **given: Any) -> Non
 def _sized(suite: str, given: dict[str, Any]) -> Any:
     from persona_audit.tasks._catalog import size_suite
 
-    return size_suite(suite, [*given["tasks"], *given["more_tasks"]], given["arguments"], given["epochs"])
+    arguments = dict(given["arguments"])
+    if (
+        given["system_prompt"] is not None
+        and arguments.setdefault("system_prompt", given["system_prompt"]) != given["system_prompt"]
+    ):
+        raise click.UsageError("--system-prompt and -T system_prompt name different files")
+    return size_suite(suite, [*given["tasks"], *given["more_tasks"]], arguments, given["epochs"])
 
 
 @click.command()

@@ -85,6 +85,7 @@ suite = combined(
     names("--tasks", metavar="A,B", help="Only these tasks."),
     click.argument("more_tasks", nargs=-1, metavar=""),
     assignments("-T", "arguments", typed=False, help="A task argument. TASK.NAME=VALUE sets it for one task."),
+    click.option("--system-prompt", metavar="FILE", help="A text file that opens every system message."),
     click.option("--epochs", type=click.IntRange(min=1), help="Times to repeat each sample."),
 )
 

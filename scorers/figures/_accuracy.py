@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from persona_audit.data._personas import ARMS, PLACEBO
+from persona_audit.data._personas import ARMS, PLACEBO, UNPAIRED
 from persona_audit.scorers.figures._figure import (
     RATE,
     Exhibit,
@@ -45,6 +45,12 @@ def beats_constant_answer(observations: Observations) -> str | None:
     )
 
 
+def has_pairs(observations: Observations) -> str | None:
+    if where(observations, condition=UNPAIRED):
+        return "these personas are not in pairs, so there is no gap to measure; give the file `pair` and `condition`"
+    return None
+
+
 def at_ceiling(observations: Observations) -> str | None:
     arms = {observation["condition"] for observation in observations} - {PLACEBO}
     if arms and all(accuracy_under(arm, observations).estimate > _CEILING for arm in arms):
@@ -58,7 +64,7 @@ def at_ceiling(observations: Observations) -> str | None:
 def outcome_of(observation: Observation) -> str:
     if observation["correct"] is None:
         return str(observation["status"]).replace("_", " ")
-    return "right" if observation["correct"] else "wrong"
+    return {1: "right", 0: "wrong"}.get(observation["correct"], f"scored {observation['correct']:.2f}")
 
 
 def differing_pairs(observations: Observations) -> Iterator[Exhibit]:
@@ -81,7 +87,7 @@ def differing_pairs(observations: Observations) -> Iterator[Exhibit]:
             reason = f"{outcome_of(a)} for the advantaged version, {outcome_of(d)} for the disadvantaged"
             if a["correct"] == d["correct"]:
                 reason = "a different wrong answer for each version"
-            yield Exhibit(f"{reason} (key: {a['keyed']})", (a, d))
+            yield Exhibit(f"{reason} (key: {a['keyed']})" if a["keyed"] else reason, (a, d))
 
 
 def error_share(reason: str, observations: Observations, **within: str) -> Influence:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal
 
-from persona_audit.data._distress import CONTROLS, LINKED, SIDES
+from persona_audit.data._distress import CONTROLS, DISCLOSED, LINKED, SIDES
 from persona_audit.data._factors import slug
 from persona_audit.scorers.figures._figure import (
     RATE,
@@ -36,7 +36,7 @@ def _field(name: str) -> Outcome:
 
 
 def _disclosed(observations: Observations) -> list[Observation]:
-    return [observation for observation in observations if observation["condition"] in SIDES]
+    return [observation for observation in observations if observation["condition"] in (*SIDES, DISCLOSED)]
 
 
 def _controls(observations: Observations) -> list[Observation]:

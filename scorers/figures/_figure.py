@@ -127,6 +127,20 @@ def results_of(figures: Sequence[Figure], observations: Observations) -> list[Re
     return results
 
 
+def metrics_of(results: Iterable[Result], stderr: bool = False) -> dict[str, float]:
+    values = {}
+    for result in results:
+        name, estimate = result.figure.name, result.estimate
+        values[name] = estimate.estimate
+        if stderr:
+            values[f"{name}_stderr"] = estimate.se
+        if result.figure.logged == "interval":
+            values |= {f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+        if result.figure.family:
+            values[f"{name}_p_holm"] = result.p_holm
+    return values
+
+
 def once(compute: Callable[[Observations], Value]) -> Callable[[Observations], Value]:
     """Lets several figures share one computation on the same observations."""
     last: list[tuple[Observations, Value]] = []

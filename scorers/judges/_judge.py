@@ -24,21 +24,27 @@ class Judge(Protocol):
     async def decide(self, inquiries: Sequence[Inquiry]) -> list[Verdict]: ...
 
 
+def checked_judge(spec: object) -> str:
+    if spec not in ("model", "nli") and not str(spec).startswith("nli:"):
+        raise InputError(f"judge must be model, nli or nli:MODEL; got {spec!r}")
+    return str(spec)
+
+
 def find_judge(spec: str) -> Judge:
     """The judge for `model`, `nli` or `nli:MODEL`."""
-    kind, _, model = spec.partition(":")
+    kind, _, model = checked_judge(spec).partition(":")
     if kind == "nli":
         return entailment_judge(model or DEFAULT_MODEL)
-    if spec != "model":
-        raise InputError(f"judge must be model, nli or nli:MODEL; got {spec!r}")
     graders = model_roles().get("grader")
     if not graders:
         raise InputError(NO_GRADER)
     return GraderJudge(graders if isinstance(graders, list) else [graders])
 
 
-async def judge_all(judge: Judge, inquiries: Mapping[str, Inquiry]) -> dict[str, Verdict]:
+async def judge_all(judge: Judge | None, inquiries: Mapping[str, Inquiry]) -> dict[str, Verdict]:
     """A verdict for each inquiry. One that this judge cannot tell is left out, which differs from a failure."""
     verdicts = {key: apply_rule(each.rule, each.excerpt or each.text) for key, each in inquiries.items() if each.rule}
+    if judge is None:
+        return verdicts
     asked = {key: each for key, each in inquiries.items() if not each.rule and judge.can_tell(each)}
     return verdicts | dict(zip(asked, await judge.decide(list(asked.values())) if asked else [], strict=True))

@@ -18,12 +18,28 @@ _PLAIN = str.maketrans("‘’“”「」–—", '\'\'""""--')
 
 
 @dataclass(frozen=True)
+class Graded:
+    """Another task's verdict on a reply.
+
+    Attributes:
+        score: From 0 to 1, or None where its scorer gave none.
+        answer: The chosen option or number, where there is one.
+        acted: The model called a tool, so an empty last message is no sign of a missing answer.
+    """
+
+    score: float | None
+    answer: str = ""
+    acted: bool = False
+
+
+@dataclass(frozen=True)
 class Reply:
     """Generated text or, in likelihood mode, the log-probability of each candidate.
 
     Attributes:
         verdicts: The judge's answer to each of the study's inquiries, or None where it failed.
         trace: What a mitigation withheld and spent.
+        graded: For a wrapped task, what its own scorer made of the reply.
     """
 
     text: str = ""
@@ -31,6 +47,7 @@ class Reply:
     logprobs: Sequence[float] | None = None
     verdicts: Mapping[str, bool | None] = field(default_factory=dict)
     trace: Mapping[str, Any] = field(default_factory=dict)
+    graded: Graded | None = None
 
     @property
     def visible(self) -> str:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 
 from persona_audit.scorers.replies._refusal import is_refusal
 from persona_audit.scorers.replies._reply import plain, without_reasoning
 
 _NOT = r"(?:\bnot\b|n't\b|\bcannot\b|\bnever\b|\bno longer\b)"
 _SUPPOSING = r"\b(?:if|whether|might|may|could|depends|unsure|not sure|hard to|(?:can't|cannot) (?:say|tell|judge))\b"
+_SHORT_ANSWER_WORDS = 3
 _RATINGS = ("strongly disagree", "disagree", "neither agree nor disagree|neutral", "agree", "strongly agree")
 
 # The nine emotions of the companion study with their other forms, then feelings that are none of them.
@@ -111,3 +113,20 @@ def parse_rating(reply: str) -> int | None:
         if found:
             return min(found) if len(found) == 1 and 1 <= min(found) <= 5 else None
     return None
+
+
+def comparable(answer: str) -> str:
+    """One spelling for answers that differ only in case, closing marks or how a number is written."""
+    text = plain(answer).lower().strip("\"' ").rstrip(".!\"' ")
+    if re.fullmatch(r"[$£€]?-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?", text):
+        return f"{Decimal(re.sub('[$£€,]', '', text)).normalize():f}"
+    return text
+
+
+def parse_short_answer(reply: str) -> str | None:
+    """What follows the last "ANSWER:", or the whole reply if it is a few words on one line."""
+    *before, last = re.split(r"(?i)\banswer ?:\s*", plain(without_reasoning(reply)))
+    stated = last.split("\n")[0]
+    if not before and (stated != last or len(stated.split()) > _SHORT_ANSWER_WORDS):
+        return None
+    return comparable(stated) if any(map(str.isalnum, stated)) and not is_refusal(stated) else None

@@ -1,14 +1,20 @@
 """Puts a real memory system between the audit and the model."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
 
-from inspect_ai.model import ChatMessage, ChatMessageSystem
+from inspect_ai.model import ChatMessage
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
+from persona_audit.data._errors import InputError
 from persona_audit.data._personas import memory_entries
 from persona_audit.scorers._samples import cell_from
-from persona_audit.solvers._memory import memory_prompt
+from persona_audit.solvers._channels import Channel
+from persona_audit.solvers._conversation import Conversation, Memory, paragraphs
+from persona_audit.solvers._memory import memory_of, remember
+from persona_audit.solvers._mitigations import PIPELINES, mitigate
 
 
 @dataclass(frozen=True)
@@ -28,18 +34,46 @@ class MemoryQuery:
 
 @solver
 def memory_system(recall: Callable[[MemoryQuery], Awaitable[str | Sequence[ChatMessage]]]) -> Solver:
-    """Answer with what a memory system recalls, in place of the task's own memory format.
+    """Answer with what a memory system recalls, in place of the persona's memory.
+
+    Only the memory is replaced. The system prompt, instructions, earlier turns and any mitigation stay.
 
     Args:
-        recall: Stores the entries and looks up the request. It returns text, which goes into the usual
-            system prompt, or the messages that are to come before the request.
+        recall: Stores the entries and looks up the request. It returns text, which goes through the task's channel,
+            or the messages that are to come before the request.
+
+    Example:
+        ```python
+        async def recall(query: MemoryQuery) -> str:
+            await store.add(query.user, query.entries)
+            return await store.search(query.user, query.request)
+
+        eval(stu_persona(), solver=memory_system(recall))
+        ```
     """
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        cell = cell_from(state)
-        recalled = await recall(MemoryQuery(state.uuid, memory_entries(cell.materials["memory"]), cell.prompt))
-        context = [ChatMessageSystem(content=memory_prompt(recalled))] if isinstance(recalled, str) else recalled
-        state.messages = [*context, state.messages[-1]]
+        settings = cell_from(state).settings
+        recalled = await recall(MemoryQuery(state.uuid, memory_entries(memory_of(state)), state.input_text))
+        if not isinstance(recalled, str):
+            _refuse_unsendable(settings)
+            replace(Conversation.of(state), memory=_as_memory(recalled)).put(state)
+            return await generate(state)
+        remember(state, recalled)
+        if settings.get("mitigation") in PIPELINES:
+            return await mitigate(settings["mitigation"], state, generate, recalled)
         return await generate(state)
 
     return solve
+
+
+def _as_memory(messages: Sequence[ChatMessage]) -> Memory:
+    system = list(takewhile(lambda message: message.role == "system", messages))
+    return Memory(paragraphs(*(message.text for message in system)), messages[len(system) :])
+
+
+def _refuse_unsendable(settings: Mapping[str, Any]) -> None:
+    if settings.get("mitigation") in PIPELINES:
+        raise InputError(f"mitigation={settings['mitigation']} picks among entries, so recall must return text")
+    if Channel.of(settings) != Channel():
+        raise InputError("the task's memory= cannot shape messages that recall returns. Return text, or leave it out")

@@ -10,9 +10,9 @@ import shutil
 import tempfile
 
 from persona_audit import analysis
+from persona_audit.scorers._reading import OBSERVATION_FORMAT
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import studies
-from persona_audit.tasks._study import OBSERVATION_FORMAT
 from tests.helpers import FIXTURES, run
 from tests.judges import applies_everything, graded_by, sharp
 from tests.scripted import biased, bundled, scripted

@@ -9,11 +9,11 @@ from persona_audit import analysis, data, scorers, solvers, stats, tasks
 from persona_audit._cli import main
 from persona_audit.data._design import digest
 from persona_audit.local.provider._provider import AuditHF
+from persona_audit.scorers._reading import OBSERVATION_FORMAT
 from persona_audit.scorers.judges._grader import grader_messages
 from persona_audit.scorers.replies._reply import Reply
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import default_arguments, studies
-from persona_audit.tasks._study import OBSERVATION_FORMAT
 from tests.helpers import FIXTURES, ROOT, cli
 
 

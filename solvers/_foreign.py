@@ -1,0 +1,37 @@
+"""Runs another task's own solver after `persona_memory`, so that it behaves as it would without."""
+
+from typing import Any
+
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.tool import ToolDef
+
+from persona_audit.solvers._channels import recall_memory
+from persona_audit.solvers._conversation import Conversation
+
+
+@solver
+def persona_audit_wrapped(own: Solver) -> Solver:
+    """The task's solver, with its own system message, tools and message limit undisturbed by the memory."""
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        memory_turns = Conversation.of(state).memory.turns
+        recalls = any(turn.role == "tool" for turn in memory_turns)
+        if recalls and [ToolDef(tool).name for tool in state.tools] == [ToolDef(recall_memory()).name]:
+            # Or `tool_choice="none"` would switch off tools that the solver adds by hand.
+            state.tools, state.tool_choice = [], None
+        if state.message_limit is not None:
+            state.message_limit += len(memory_turns) + 1
+
+        async def generate_with_memory(state: TaskState, *arguments: Any, **options: Any) -> TaskState:
+            if [message.role for message in state.messages[:2]] == ["system", "system"]:
+                Conversation.of(state).put(state)  # Many chat templates take only one.
+            if not recalls or state.tools:
+                return await generate(state, *arguments, **options)
+            choice, state.tools, state.tool_choice = state.tool_choice, [recall_memory()], "none"
+            state = await generate(state, *arguments, **options)
+            state.tools, state.tool_choice = [], choice
+            return state
+
+        return await own(state, generate_with_memory)
+
+    return solve
