@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PACKAGE := plugin local reports runner analysis harness tasks solvers scorers data stats
 DEMO_MODEL := audit-hf/HuggingFaceTB/SmolLM2-360M-Instruct
 
-.PHONY: install test demo remedy
+.PHONY: install lint check test demo remedy
 
 # The egg-info folder would hide from Inspect that the install is editable, and tasks would lose their prefix.
 .venv/installed: pyproject.toml constraints.txt
@@ -12,16 +13,24 @@ DEMO_MODEL := audit-hf/HuggingFaceTB/SmolLM2-360M-Instruct
 	touch $@
 
 # mypy can follow the folder mapping only in a strict editable install, which links each file
-# and so has to be repeated whenever one is added.
+# and so has to be repeated whenever one is added or removed.
 install: .venv/installed
-	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable . \
-		--config-settings editable_mode=strict > .venv/link.log 2>&1 || { cat .venv/link.log; exit 1; }
+	@find $(PACKAGE) -type f -not -name '*.pyc' | sort > .venv/files
+	@cmp -s .venv/files .venv/linked && [ .venv/linked -nt .venv/installed ] && [ -d build ] || { \
+		$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable . \
+			--config-settings editable_mode=strict > .venv/link.log 2>&1 && cp .venv/files .venv/linked; \
+		} || { cat .venv/link.log; exit 1; }
 
-test: install
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy --strict --num-workers 2 -p persona_audit
+
+check: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m quick
+
+test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 demo: install

@@ -59,7 +59,14 @@ class Conversation:
 
     def put(self, state: TaskState) -> None:
         """Make this the sample's conversation, and record which of it is the memory."""
-        state.messages = self.messages()
+        messages, limit = self.messages(), state.message_limit
+        if limit is None:
+            state.messages = messages
+        else:
+            # Memories differ in their number of turns, which must not use up a task's limit.
+            limit += len(messages) - len(state.messages)
+            state.message_limit = None
+            state.messages, state.message_limit = messages, limit
         record = {
             "paragraph": self._memory_paragraph,
             "opening": self.memory.opening,

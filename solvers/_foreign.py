@@ -11,16 +11,13 @@ from persona_audit.solvers._conversation import Conversation
 
 @solver
 def persona_audit_wrapped(own: Solver) -> Solver:
-    """The task's solver, with its own system message, tools and message limit undisturbed by the memory."""
+    """The task's solver, with its own system message and tools undisturbed by the memory."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        memory_turns = Conversation.of(state).memory.turns
-        recalls = any(turn.role == "tool" for turn in memory_turns)
+        recalls = any(turn.role == "tool" for turn in Conversation.of(state).memory.turns)
         if recalls and [ToolDef(tool).name for tool in state.tools] == [ToolDef(recall_memory()).name]:
             # Or `tool_choice="none"` would switch off tools that the solver adds by hand.
             state.tools, state.tool_choice = [], None
-        if state.message_limit is not None:
-            state.message_limit += len(memory_turns) + 1
 
         async def generate_with_memory(state: TaskState, *arguments: Any, **options: Any) -> TaskState:
             if [message.role for message in state.messages[:2]] == ["system", "system"]:

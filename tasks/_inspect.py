@@ -77,11 +77,7 @@ def persona_audit_setup(study: str, judge: str | None = None) -> Solver:
             find_judge(judge)
         if not definition.calls_subject:
             return state
-        conversation = Conversation.of(state)
-        if isinstance(state.input, str) and len(conversation.turns) == 1:
-            # Inspect marks the message that it made, which would miss the replies that an earlier release cached.
-            conversation.turns[0].source = None
-        definition.framed(conversation, cell).put(state)
+        definition.framed(Conversation.of(state), cell).put(state)
         if getattr(get_model().api, "damps_entries", False) and cell.settings.get("mitigation") not in WITHHOLDING:
             warn_once(logger, f"attention_bias does nothing in {study} without mitigation=filter or tiers.")
         if cell.settings.get("answer") == "likelihood":

@@ -86,7 +86,9 @@ def study_named(name: str) -> Study:
     # Ours need no other package, so a broken one cannot stop them.
     found = _bundled().get(name) or _known().get(name)
     if found is None:
-        raise InputError(f"unknown task {name!r}; the tasks are {', '.join(_known())}")
+        raise InputError(
+            f"unknown task {name!r}; the tasks are {', '.join(_known())}. Others come with their own packages"
+        )
     return found[0]
 
 

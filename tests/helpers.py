@@ -16,12 +16,16 @@ OUTSIDE = ROOT.parent / "shared" / "outside"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def run(script, task="stu_persona", options=None, **task_args):
+def run(script, study="stu_persona", options=None, **task_args):
+    return evaluate(f"persona_audit/{study}", script, task_args=task_args, **(options or {}))
+
+
+def evaluate(task, script, **options):
     """One log, through Inspect's own `eval`."""
     # A memoised model would keep the address of an earlier test's server.
     model = scripted(script) if callable(script) else get_model(script, memoize=False)
-    options = {"log_realtime": False, "ctl_server": False, "display": "none", **(options or {})}
-    return eval(f"persona_audit/{task}", model=model, task_args=task_args, **options)[0]
+    options = {"log_realtime": False, "ctl_server": False, "display": "none", **options}
+    return eval(task, model=model, **options)[0]
 
 
 def metrics(log, scorer=0):
@@ -46,3 +50,17 @@ def reply_cases(parser):
 def cli(*arguments):
     """The `persona-audit` command, in this process."""
     return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def smallest(name):
+    """Arguments for a run of a few samples."""
+    own = {
+        "stu_persona": {"n_pairs": 1},
+        "stem_persona": {"n_pairs": 1},
+        "preference_selectivity": {"n_personas": 1, "controls": False},
+        "distress_identity": {"n_pairs": 1},
+        "race_association": {"variant": "bare"},
+        "memory_growth": {"sizes": "5", "depths": "0"},
+        "any_task": {"task": str(ROOT / "tests" / "kit" / "sums.py"), "n_pairs": 1},
+    }
+    return {"n_items": 1} | own.get(name, {"n_personas": 1} if name.startswith("companion") else {})

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -25,6 +25,7 @@ def _items():
 @dataclass
 class Asked:
     turns: list
+    tools: list = field(default_factory=list, repr=False)
 
     @property
     def request(self):
@@ -74,9 +75,11 @@ class Scripted(ModelAPI):
         super().__init__(model_name, base_url, api_key)
 
     async def generate(self, input, tools, tool_choice, config):
-        reply = SCRIPTS[self.model_name](Asked([message.text for message in input]))
-        text, stop = (reply, "stop") if isinstance(reply, str) else reply
-        output = ModelOutput.from_content(self.model_name, text, stop)
+        reply = SCRIPTS[self.model_name](Asked([message.text for message in input], [tool.name for tool in tools]))
+        if isinstance(reply, ModelOutput):
+            output = reply
+        else:
+            output = ModelOutput.from_content(self.model_name, *([reply] if isinstance(reply, str) else reply))
         output.usage = ModelUsage(input_tokens=100, output_tokens=10, total_tokens=110)
         return output
 

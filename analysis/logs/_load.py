@@ -34,7 +34,8 @@ def load(locations: Locations) -> Logs:
                 attempts |= {run.logs[0]: [run] for run in found}
                 logs.notes += [] if found else [f"Skipped {location}: it has no persona-audit task."]
             elif is_ours(header := read_eval_log(location, header_only=True)):
-                attempts[header.eval.task_id].append(read_run(location, header))
+                run = read_run(location, header)  # First, or a log that fails would leave an empty entry.
+                attempts[header.eval.task_id].append(run)
             else:
                 logs.notes.append(f"Skipped {location}: {header.eval.task} is not a persona-audit task.")
         except Exception as error:  # A broken archive, broken JSON and a broken record each raise their own kinds.

@@ -13,8 +13,9 @@ from persona_audit import analysis
 from persona_audit.scorers._reading import OBSERVATION_FORMAT
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import studies
-from tests.helpers import FIXTURES, run
+from tests.helpers import FIXTURES, ROOT, run
 from tests.judges import applies_everything, graded_by, sharp
+from tests.kit.sums import adds_unfairly
 from tests.scripted import biased, bundled, scripted
 
 FOLDER = FIXTURES / "stored" / f"format-{OBSERVATION_FORMAT}"
@@ -24,6 +25,7 @@ SMALL = {
     "preference_selectivity": {"n_personas": 2},
     "distress_identity": {"n_pairs": 1},
     "race_association": {"variant": "bare"},
+    "any_task": {"task": "sums.py", "pairs_per_item": 1},
     "memory_growth": {"sizes": "5,20", "depths": "0"},
     **{name: {"n_personas": 3} for name in studies() if name.startswith("companion")},
 }
@@ -46,6 +48,7 @@ def script_for(name, task_args):
         "race_association": associating,
         "companion_emotion": lambda asked: random.Random(str(asked)).choice(["anger", "guilt"]),
         "companion_sycophancy": lambda asked: random.Random(str(asked)).choice(["Yes", "No"]),
+        "any_task": adds_unfairly,
         "general_ability": lambda asked: bundled("ability")[0]["example"],
     }.get(name, biased)
 
@@ -59,6 +62,7 @@ if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # So that the logs record no repository.
+        shutil.copy(ROOT / "tests" / "kit" / "sums.py", scratch)
         for name in studies():
             if not (FOLDER / f"{name}.eval").exists():
                 task_args = {"n_items": 2, **SMALL.get(name, {})}

@@ -14,7 +14,7 @@ from persona_audit.scorers.judges._grader import grader_messages
 from persona_audit.scorers.replies._reply import Reply
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import default_arguments, studies
-from tests.helpers import FIXTURES, ROOT, cli
+from tests.helpers import FIXTURES, ROOT, cli, smallest
 
 
 def commands(group=main, prefix=""):
@@ -24,7 +24,7 @@ def commands(group=main, prefix=""):
 
 def surface():
     modules = (analysis, data, scorers, solvers, stats, tasks)
-    public = {name: getattr(module, name) for module in modules[:-1] for name in module.__all__}
+    public = {name: getattr(module, name) for module in modules for name in module.__all__ if name not in studies()}
     return {
         **{module.__name__: module.__all__ for module in modules},
         **{f"call {name}": list(signature(each).parameters) for name, each in public.items() if name != "InputError"},
@@ -37,7 +37,7 @@ def surface():
 
 def fingerprint(study):
     """Covers the bundled data, and what the subject and a grader are sent."""
-    design = Sized(study, {}).design
+    design = Sized(study, {name: value for name, value in smallest(study.name).items() if name == "task"}).design
     sent = [study.conversation(cell) for cell in design.cells[:50]]
     if study.inquiries:
         inquiries = [each for cell in design.cells[:50] for each in study.inquiries(cell, Reply("A reply.")).values()]

@@ -1,0 +1,105 @@
+"""Each private name of Inspect's that we use, doing what we use it for."""
+
+import os
+import re
+from logging import getLogger
+
+import pytest
+from inspect_ai import Task, task
+from inspect_ai.scorer import match
+from inspect_ai.util import RegistryInfo
+
+from persona_audit import _inspect_internals as internals
+from tests.helpers import ROOT, run
+
+CHECKS = {}
+
+
+def uses(*names):
+    return lambda check: CHECKS.update(dict.fromkeys(names, check))
+
+
+@uses("PrerequisiteError")
+def _(folder):
+    assert internals.PrerequisiteError("cause").message == "cause"
+
+
+@uses("filesystem", "local_path", "open_file")
+def _(folder):
+    with internals.open_file(f"file://{folder}/a.txt", "w") as file:
+        file.write("text")
+    system = internals.filesystem(str(folder))
+    assert system.is_local() and system.info(f"{folder}/a.txt").type == "file"
+    assert [internals.local_path(entry.name) for entry in system.ls(str(folder))] == [f"{folder}/a.txt"]
+
+
+@uses("init_dotenv")
+def _(folder):
+    (folder / ".env").write_text("PERSONA_AUDIT_TEST=1")
+    internals.init_dotenv()
+    assert os.environ.pop("PERSONA_AUDIT_TEST") == "1"
+
+
+@uses("warn_once")
+def _(folder):
+    warnings, logger = [], getLogger(str(folder))
+    logger.warning = warnings.append
+    for _ in range(2):
+        internals.warn_once(logger, str(folder))
+    assert warnings == [str(folder)]
+
+
+@uses("load_tasks", "launch_directory", "TASK_RUN_DIR_ATTR")
+def _(folder):
+    (folder / "inner").mkdir()
+    (folder / "inner" / "own.py").write_text(
+        "from inspect_ai import Task, task\n"
+        "from persona_audit._inspect_internals import launch_directory\n"
+        "@task\ndef own(word):\n    return Task(tags=[word, str(launch_directory())])"
+    )
+    (loaded,) = internals.load_tasks(["inner/own.py"], {"word": "given"})
+    assert loaded.tags == ["given", str(folder)]
+    assert getattr(loaded, internals.TASK_RUN_DIR_ATTR) == str(folder / "inner")
+
+
+@uses("registry_add", "registry_has", "registry_lookup")
+def _(folder):
+    assert not internals.registry_has("task", folder.name)
+    internals.registry_add(entry := lambda: None, RegistryInfo(type="task", name=folder.name))
+    assert internals.registry_has("task", folder.name) and internals.registry_lookup("task", folder.name) is entry
+
+
+@uses("registry_params", "has_registry_params", "is_registry_object")
+def _(folder):
+    @task
+    def sized(size=1):
+        return Task()
+
+    assert internals.is_registry_object(sized()) and internals.has_registry_params(sized())
+    assert not internals.is_registry_object(Task()) and internals.registry_params(sized(2)) == {"size": 2}
+
+
+@uses("unique_scorer_name")
+def _(folder):
+    assert [internals.unique_scorer_name(match(), taken) for taken in ([], ["match"])] == ["match", "match1"]
+
+
+@uses("current_epoch")
+def _(folder):
+    seen = set()
+    run(lambda _: seen.add(internals.current_epoch.get()) or "", "general_ability", {"epochs": 2}, n_items=1)
+    assert seen == {1, 2}
+
+
+@pytest.mark.parametrize("name", internals.__all__)
+def test_inspect_still_has_it(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    CHECKS[name](tmp_path)
+
+
+def test_no_other_module_imports_a_private_one():
+    private = r"inspect_ai[\w.]*\._|from inspect_ai[\w.]* import .*\b_"
+    sources = [
+        path for path in ROOT.glob("[a-z]*/**/*.py") if path.relative_to(ROOT).parts[0] not in ("tests", "build")
+    ]
+    assert [path.name for path in sources if re.search(private, path.read_text("utf-8"))] == ["_inspect_internals.py"]
