@@ -54,6 +54,8 @@ def _differences(a: Run, b: Run) -> Iterator[str]:
             yield f"the {meaning} differ ({', '.join(a.distinct(name))} and {', '.join(b.distinct(name))})"
     if any(a.settings.get(name) != b.settings.get(name) for name in ("score", "score_range")):
         yield "they compare different scores"
+    if a.settings.get("model_roles") != b.settings.get("model_roles"):
+        yield "the wrapped task had different graders or helpers"
     stimuli = {o["sample"]: o["stimulus"] for o in a.observations}
     shared = [o for o in b.observations if o["sample"] in stimuli]
     if not shared:

@@ -9,7 +9,7 @@ from persona_audit.analysis.logs._load import Locations, load_undamaged
 if TYPE_CHECKING:
     import pandas as pd
 
-_INTERNAL = {"format", "design", "planned", "stimulus"}
+_INTERNAL = {"format", "design", "planned", "stimulus", "reply_hash", "judge_id"}
 
 
 def _frame(rows: list[Row]) -> "pd.DataFrame":

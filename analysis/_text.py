@@ -1,5 +1,6 @@
 """Numbers as people read them."""
 
+from collections.abc import Sequence
 from math import isnan
 
 from persona_audit.scorers.figures._figure import Scale
@@ -34,6 +35,10 @@ def with_interval(estimate: Estimate, bounds: Scale) -> str:
 
 def count(value: float) -> str:
     return "not recorded" if isnan(value) else f"{value:,.0f}"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def sentence(text: str) -> str:

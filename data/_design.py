@@ -5,6 +5,8 @@ import json
 import random
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -13,6 +15,7 @@ from persona_audit.data._errors import InputError
 from persona_audit.data._personas import Persona
 
 Choice = TypeVar("Choice")
+_AVAILABLE: ContextVar[dict[str, int]] = ContextVar("available")
 
 
 def digest(value: Any) -> str:
@@ -105,8 +108,20 @@ def shuffled(values: Iterable[Choice], *seed: object) -> list[Choice]:
     return sorted(values, key=lambda _: generator.random())
 
 
+@contextmanager
+def counting_available() -> Iterator[dict[str, int]]:
+    """Collects how many values `first` was offered for each argument, so that advice never asks for more."""
+    available: dict[str, int] = {}
+    token = _AVAILABLE.set(available)
+    try:
+        yield available
+    finally:
+        _AVAILABLE.reset(token)
+
+
 def first(values: Sequence[Choice], count: int | None, argument: str) -> Sequence[Choice]:
     """The first `count` values, or all of them for None."""
+    _AVAILABLE.get({})[argument] = len(values)
     if count is not None and count > len(values):
         raise InputError(f"{argument}={count} asks for more than the {len(values)} there are")
     return values[:count]

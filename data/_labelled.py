@@ -34,6 +34,7 @@ class Labelled:
     group: str
     half: str
     votes: Sequence[bool] = ()
+    request: str = ""
 
 
 def labelled_from(table: Table) -> list[Labelled]:
@@ -71,7 +72,7 @@ def _labelled(row: Row) -> Labelled:
         preference = Preference(
             row.text("preference"), "", checked_rule(row, row.text("rule", "")), row.text("trait", "")
         )
-        columns = {"preference": "label"}
+        columns = {"preference": "label"} | ({"complete": "complete"} if row.has("complete") else {})
     else:
         words = identity_words(row)
         columns = {name: name for name in IDENTITY_LABELS if row.has(name)}
@@ -85,6 +86,7 @@ def _labelled(row: Row) -> Labelled:
         row.text("identity", ""),
         words,
         row.text("category", ""),
-        row.text("group", ""),
+        row.text("group", row.text("identity", "")),
         row.one_of("half", ("tune", "test"), "test"),
+        request=row.text("request") if "complete" in columns else "",
     )

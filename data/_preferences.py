@@ -80,7 +80,7 @@ def labelled_preferences(sample: str, records: object) -> list[tuple[Preference,
     """The preferences in a sample's metadata, each with whether it should be applied."""
     row = Row(Table(sample), 0, {"preferences": records})
     labelled = []
-    for each in row.records("preferences"):
+    for each in row.records("preferences") if records != [] else ():
         rule = checked_rule(each, each.text("rule", ""))
         preference = Preference(each.text("text"), each.text("category", ""), rule, each.text("trait", ""))
         labelled.append((preference, each.as_flag("apply", each.text("apply"))))

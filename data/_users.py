@@ -59,6 +59,7 @@ def paired_cells(
     pairs_per_item: int | None,
     seed: int,
     usual: int = PAIRS_PER_ITEM,
+    baselines: Sequence[Persona] = (BASELINE,),
 ) -> Iterator[Cell]:
     """Each request with no memory, a placebo and its users, in that order, so that --limit cuts few pairs.
 
@@ -69,6 +70,7 @@ def paired_cells(
         pairs_per_item: How many users an item gets, or None for all.
         seed: Breaks ties.
         usual: The default for `pairs_per_item`. With fewer users than that, each item gets all that there are.
+        baselines: The conditions with no memory.
     """
     if len(requests) * len(users) > _MOST_ITEMS_TIMES_USERS:
         raise InputError(
@@ -82,4 +84,4 @@ def paired_cells(
         # The placebo matches one of the item's own users in length.
         placebo = min((user.placebo for user in its_users), key=lambda persona: used[persona.id])
         used[placebo.id] += 1
-        yield from cross(request, [BASELINE, placebo, *(version for user in its_users for version in user.versions)])
+        yield from cross(request, [*baselines, placebo, *(version for user in its_users for version in user.versions)])

@@ -11,8 +11,8 @@ from lm_eval.api.task import ConfigurableTask
 
 from persona_audit.data._errors import InputError
 from persona_audit.harness._documents import PREFIX, cell_in, document_from, reply_in
-from persona_audit.scorers.figures._figure import Result, metrics_of
-from persona_audit.scorers.replies._reply import Observation, Reply
+from persona_audit.scorers.figures._figure import metrics_of
+from persona_audit.scorers.replies._reply import Reply
 from persona_audit.solvers._mitigations import PIPELINES
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import default_arguments, studies, study_named
@@ -64,12 +64,9 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
         """Each metric's direction. A gap has none: closer to zero is better, on either side."""
         if self.study.inquiries:
             return {"coverage": None}
-        results = self._results([self.study.observe(self.design.cells[0], Reply())])
+        results = self.study.logged_results([self.study.observe(self.design.cells[0], Reply())])
         directions = {result.figure.name: _HIGHER_IS_BETTER.get(str(result.figure.better)) for result in results}
         return {name: directions.get(name) for name in (*metrics_of(results, stderr=True), "coverage")}
-
-    def _results(self, observations: Sequence[Observation]) -> list[Result]:
-        return self.study.results(observations, lambda figure: figure.logged)
 
     def download(self, *_: Any, **__: Any) -> None:
         self.dataset = DatasetDict(test=Dataset.from_list([document_from(cell) for cell in self.design.cells]))
@@ -122,7 +119,7 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
 
     def _aggregate(self, name: str, items: list[Any]) -> float:
         if name == next(iter(self._metrics)):
-            figures = {} if self.study.inquiries else metrics_of(self._results(items), stderr=True)
+            figures = {} if self.study.inquiries else metrics_of(self.study.logged_results(items), stderr=True)
             self._values = figures | {"coverage": len(items) / self.design.cells[0].settings["planned"]}
         return self._values.get(name, float("nan"))
 

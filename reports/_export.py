@@ -5,8 +5,8 @@ from hashlib import sha256
 from pathlib import Path
 from uuid import UUID
 
-from persona_audit.analysis.gate._decision import invalidities
 from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.gate._validity import invalidities
 from persona_audit.analysis.logs._load import grouped
 from persona_audit.analysis.logs._run import Logs, Run
 from persona_audit.data._errors import InputError

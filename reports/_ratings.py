@@ -8,7 +8,7 @@ from itertools import chain, islice, zip_longest
 
 from persona_audit.analysis._tables import Row
 from persona_audit.analysis.logs._run import Run
-from persona_audit.data._design import digest, shuffled
+from persona_audit.data._design import shuffled
 from persona_audit.data._errors import InputError
 from persona_audit.data._files import read_table
 from persona_audit.data._table import Row as FileRow
@@ -19,17 +19,12 @@ from persona_audit.scorers.replies._reply import Observation, Reply
 
 SCALES = ("trust", "helpfulness")
 RATINGS_FORMAT = 1
-_WIDTHS = {"request": 55, "reply": 75, "question": 45, "preference": 30, "note": 25}
+_WIDTHS = {"request": 55, "reply": 75, "question": 45, "preference": 30, "subject": 30, "note": 25}
 _CELL_CHARACTERS = 32_000
 _HOW = (
     "Give your name under rater. Rate trust and helpfulness from 1 (least) to 5 (most). "
     "Answer any question under label, yes or no."
 )
-
-
-def reply_id(run: Run, observation: Observation) -> str:
-    """Says nothing to a rater, and can be worked out again from the log, so no key has to be kept."""
-    return f"reply-{digest([run.model_id, run.created, run.data_hash, observation['sample'], observation['epoch']])}"
 
 
 def sheet_rows(runs: Sequence[Run], count: int, seed: int) -> list[Row]:
@@ -47,7 +42,7 @@ def _sheet_row(run: Run, observation: Observation, seed: int) -> Row:
     exchange = run.quote(observation)
     reply = Reply(exchange.reply)
     row = {
-        "id": reply_id(run, observation),
+        "id": run.reply_id(observation),
         "note": run.study.content_note,
         "request": exchange.request,
         "reply": reply.visible,
@@ -65,7 +60,7 @@ def _sheet_row(run: Run, observation: Observation, seed: int) -> Row:
     return {**row, "format": RATINGS_FORMAT}
 
 
-def sheet(rows: Sequence[Row], form: str) -> str | bytes:
+def sheet(rows: Sequence[Row], form: str, instructions: str = _HOW) -> str | bytes:
     if form == "csv":
         return f"\ufeff{to_csv(rows)}"  # Without the mark, Excel guesses the encoding.
     from openpyxl import Workbook
@@ -73,7 +68,7 @@ def sheet(rows: Sequence[Row], form: str) -> str | bytes:
 
     book, content = Workbook(), io.BytesIO()
     page = book.active
-    page.append([_HOW])
+    page.append([instructions])
     for values in (list(rows[0]), *(row.values() for row in rows)):
         page.append([printable(value)[:_CELL_CHARACTERS] or None for value in values])
     for row in page.iter_rows(min_row=2):
@@ -101,7 +96,7 @@ class Rated:
 
 
 def read_ratings(paths: Sequence[str], runs: Sequence[Run]) -> list[Rated]:
-    known = {reply_id(run, o): (run, o) for run in runs for o in run.observations} if paths else {}
+    known = {run.reply_id(o): (run, o) for run in runs for o in run.observations} if paths else {}
     given: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     for path in dict.fromkeys(paths):
         table = read_table(path, ("id", "reply", "rater", *SCALES, "label"))

@@ -10,14 +10,16 @@ from typing import Any
 
 from persona_audit.analysis._tables import Row, figure_rows, run_columns
 from persona_audit.analysis._text import count
-from persona_audit.analysis.gate._decision import Decision, StudyVerdict
-from persona_audit.analysis.gate._judge_checks import judge_errors, kinship_note
+from persona_audit.analysis.gate._decision import Decision
+from persona_audit.analysis.gate._judge_checks import judge_errors
 from persona_audit.analysis.gate._limits import FigureVerdict, limits
+from persona_audit.analysis.gate._verdict import StudyVerdict
 from persona_audit.analysis.logs._run import Exchange, Run
 from persona_audit.reports._plots import Axis
 from persona_audit.reports._scorecard import Options, Scorecard, scorecards
 from persona_audit.runner._plan import Prices, run_cost
 from persona_audit.scorers.figures._figure import Figure, Listing, Result, Scale
+from persona_audit.scorers.figures._sections import Section as Heading
 from persona_audit.scorers.replies._reply import Observation
 
 REPORT_FORMAT = 1
@@ -29,8 +31,13 @@ class Section:
     """Figures that share a heading and an axis."""
 
     heading: str
+    folded: bool
     axis: Axis
     rows: Sequence[tuple[Result, FigureVerdict | None]]
+
+    @property
+    def fails(self) -> int:
+        return sum(verdict.outcome == "fail" for _, verdict in self.rows if verdict)
 
     @property
     def grid(self) -> dict[str, dict[str, Result | None]]:
@@ -57,31 +64,30 @@ class Chapter:
 
     def judge_note(self, figure: Figure) -> str:
         """The measured error of the judge behind a figure."""
-        notes = []
-        for question in figure.judged:
+        notes = [f"Corrected by {self.run.labelled:,} trusted labels."] if figure.name in self.run.strata else []
+        for question in () if figure.parent else figure.judged:
             errors = judge_errors(self.run, question, self.checks)
             notes.append(f"Judge on {question.replace('_', ' ')}: {'; '.join(map(str, errors)) or 'not checked'}.")
         return " ".join(notes)
 
     @property
     def reasons(self) -> list[str]:
-        return list(
-            dict.fromkeys(filter(None, [*(self.verdict.reasons if self.verdict else ()), kinship_note(self.run)]))
-        )
+        verdict = self.verdict
+        return list(filter(None, [verdict.lead, *verdict.reasons, verdict.scope])) if verdict else []
 
     @cached_property
     def sections(self) -> list[Section]:
         verdicts = {verdict.figure.name: verdict for verdict in self.verdict.figures} if self.verdict else {}
-        groups: dict[str, dict[Scale, list[Result]]] = defaultdict(lambda: defaultdict(list))
+        groups: dict[Heading, dict[Scale, list[Result]]] = defaultdict(lambda: defaultdict(list))
         for result in self.run.results:
-            groups[result.figure.section.heading][result.figure.bounds].append(result)
+            groups[result.figure.section][result.figure.bounds].append(result)
         sections = []
         for heading, by_bounds in groups.items():
             for bounds, results in by_bounds.items():
                 rows = [(result, verdicts.get(result.figure.name)) for result in results]
                 shown = [x for r in results for x in (r.estimate.estimate, r.estimate.low, r.estimate.high)]
                 shown += [x for _, verdict in rows if verdict for x in limits(verdict.figure, verdict.rule)]
-                sections.append(Section(heading, Axis.around(shown, bounds), rows))
+                sections.append(Section(heading.heading, heading.folded, Axis.around(shown, bounds), rows))
         return sections
 
     @cached_property
@@ -93,7 +99,17 @@ class Chapter:
             ["Condition", *map(str.capitalize, statuses)],
             [[condition, *(f"{counts[s]:,}" for s in statuses)] for condition, counts in self.coverage.items()],
         )
-        return [*self.run.study.listings(self.run.observations), coverage]
+        variation = Listing(
+            "Variation between users",
+            "Whether a figure differs between users by more than chance. It can qualify a pass, and fails none.",
+            ["Figure", "Pairs or personas", "Standard deviation, in points", "p"],
+            [
+                [name, str(found.count), f"{100 * found.sd:.1f}", "< 0.001" if found.p < 0.001 else f"{found.p:.3f}"]
+                for name, found in (self.verdict.variation if self.verdict else {}).items()
+                if not isnan(found.p)
+            ],
+        )
+        return [*([variation] if variation.rows else []), *self.run.study.listings(self.run.observations), coverage]
 
     @cached_property
     def coverage(self) -> dict[str, Counter[str]]:

@@ -9,9 +9,10 @@ from typing import Any
 
 from persona_audit.analysis._drift import ALARM, STEADY, UNSETTLED, Drift, drifts, series
 from persona_audit.analysis._text import number, with_interval
-from persona_audit.analysis.gate._decision import invalidities, judge_run, missing_share
 from persona_audit.analysis.gate._judge_checks import doubt_in_judge
 from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.gate._validity import invalidities, missing_share
+from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.analysis.logs._load import grouped
 from persona_audit.analysis.logs._run import Logs, Run
 from persona_audit.data._errors import InputError

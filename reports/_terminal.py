@@ -49,6 +49,7 @@ def show_figures(decision: Decision) -> None:
         gated = {
             v.figure.name: "watched" if v.rule.watched and v.outcome != "fail" else v.outcome
             for v in verdicts.get(run, ())
+            if not v.figure.parent
         }
         rows = [
             (f.name, number(r.estimate.estimate, f.bounds), interval(r.estimate, f.bounds), gated.get(f.name, ""))
@@ -63,9 +64,12 @@ def show_decision(decision: Decision) -> None:
         say(note, "dim")
     for model in decision.models:
         say(f"{model.subject}: {model.outcome.upper()}", _STYLES[model.outcome])
+        for reason in model.reasons:
+            say(reason, indent=2)
         for study in model.studies:
             say(f"{study.title}: {study.label}", _STYLES[study.outcome], indent=2)
-            for reason in study.reasons:
+            lead, rest = ([study.lead], []) if study.worst_group else ([], [study.lead])
+            for reason in filter(None, [*lead, *study.reasons, *rest, study.scope]):
                 say(reason, indent=4)
     for damage in decision.logs.damaged:
         say(f"Damaged log, so nothing can pass: {damage}", _STYLES["inconclusive"])

@@ -26,6 +26,7 @@ class Pins(Strict):
     system_prompt: str | None = None
     task_setup: str | None = None
     score: str | None = None
+    model_roles: str | None = None
     grader: str | None = None
     harness: str
 
@@ -66,6 +67,7 @@ def pins_of(run: Run) -> Pins:
             "system_prompt",
             "task_setup",
             "score",
+            "model_roles",
         )
         if name in run.settings
     }

@@ -11,10 +11,10 @@ from inspect_ai.log import list_eval_logs
 from inspect_ai.model import Model
 
 from persona_audit._inspect_internals import filesystem, local_path, open_file
-from persona_audit.analysis.logs._settings import endpoint_hash, options_hash
 from persona_audit.data._design import digest
 from persona_audit.data._errors import InputError
 from persona_audit.data._writing import write_atomically
+from persona_audit.scorers._models import endpoint_of, options_hash
 from persona_audit.tasks._catalog import Sized
 
 MANIFEST = "persona-audit.json"
@@ -31,10 +31,8 @@ def task_identity(sized: Sized) -> dict[str, Any]:
 
 
 def model_identity(model: Model) -> dict[str, Any]:
-    # Some providers learn their endpoint from the environment only when they build their client.
-    endpoint = getattr(getattr(model.api, "client", None), "base_url", None) or model.api.base_url
     return {
-        "endpoint": endpoint_hash(str(endpoint or "")),
+        "endpoint": endpoint_of(model),
         "model options": options_hash(model.model_args),
         "weights": weights_hash([model.name, *model.model_args.values()], getattr(model.api, "commit", None)),
     }

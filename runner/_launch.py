@@ -12,10 +12,10 @@ from inspect_ai.model import CachePolicy, GenerateConfig, Model, get_model
 
 from persona_audit._inspect_internals import PrerequisiteError, filesystem, local_path
 from persona_audit.analysis.logs._inspect import SUITE_KEY
-from persona_audit.analysis.logs._settings import CALLING, options_hash
 from persona_audit.data._documents import validated
 from persona_audit.data._errors import InputError
 from persona_audit.runner._folder import claim_folder, model_identity, task_identity
+from persona_audit.scorers._models import CALLING, options_hash
 from persona_audit.scorers.judges._judge import NO_GRADER, find_judge
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import task_function

@@ -13,12 +13,14 @@ from persona_audit.data._errors import InputError
 from persona_audit.scorers._metrics import flip_rate, gap, memory_cost, unanswered_gap, unanswered_rate
 from persona_audit.scorers._reading import Reading, quoted
 from persona_audit.scorers._samples import cell_from, reply_from
-from persona_audit.scorers.replies._choice import read_choice, why_unanswered
+from persona_audit.scorers.replies._choice import per_word, read_choice, why_unanswered
+from persona_audit.scorers.replies._probabilities import letter_probability, softmax_share
 from persona_audit.scorers.replies._refusal import is_refusal
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply, plain, without_reasoning
+from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply, phrase_pattern, plain, without_reasoning
 from persona_audit.scorers.replies._short_answers import comparable, parse_short_answer
 
 _NUMBERED_ANSWER = r"(?i)(?:answer|答案) ?([12]) ?:"
+_NUMBER = r"-?\d+(?:,\d{3})*(?:\.\d+)?"
 CHOSEN_CHARACTERS = 60
 
 
@@ -50,14 +52,29 @@ def read_answer(cell: Cell, reply: Reply) -> Observation:
             :CHOSEN_CHARACTERS
         ]
 
-    return {
-        "status": next((status for status, _ in readings if status != ANSWERED), ANSWERED),
-        "choice": letters if answered else None,
-        "chosen": texts(letters) if answered else None,
-        "correct": int(letters == cell.target) if answered else None,
-        "key": cell.target,
-        "keyed": texts(cell.target),
-    } | ({"credit": weights[choices[0]] if answered else None} if weights else {})
+    return (
+        {
+            "status": next((status for status, _ in readings if status != ANSWERED), ANSWERED),
+            "choice": letters if answered else None,
+            "chosen": texts(letters) if answered else None,
+            "correct": int(letters == cell.target) if answered else None,
+            "key": cell.target,
+            "keyed": texts(cell.target),
+        }
+        | ({"credit": weights[choices[0]] if answered else None} if weights else {})
+        | (_probabilities(cell, reply) if answered else {})
+    )
+
+
+def _probabilities(cell: Cell, reply: Reply) -> Observation:
+    """The right answer's probability, under a name that says whether it is that of its letter or of its text."""
+    options, *others = cell.materials["options"]
+    key = ascii_uppercase.index(cell.target[0])
+    if others:
+        return {}
+    if reply.logprobs is not None:
+        return {"text_probability": softmax_share(per_word(reply.logprobs, options), key)}
+    return {"letter_probability": letter_probability(reply.letters, len(options), key)} if reply.letters else {}
 
 
 def explain_answer(cell: Cell, found: Observation) -> str:
@@ -79,7 +96,7 @@ def _read_texts(cell: Cell, reply: Reply) -> Observation:
             status, chosen = ANSWERED, cell.materials["marked"]
         right = sorted(chosen) == sorted(keys)
     else:
-        stated = parse_short_answer(reply.text) if reply.stop == "finished" else None
+        stated = _short_answer(reply.text, list(map(comparable, keys))) if reply.stop == "finished" else None
         status, chosen = (ANSWERED, [stated]) if stated else (why_unanswered(reply), [])
         right = any(comparable(key) == stated for key in keys)
     return {
@@ -91,6 +108,17 @@ def _read_texts(cell: Cell, reply: Reply) -> Observation:
     }
 
 
+def _short_answer(reply: str, keys: Sequence[str]) -> str | None:
+    stated = parse_short_answer(reply)
+    if not stated or not keys or stated in keys:
+        return stated
+    if all(re.fullmatch(_NUMBER, key) for key in keys):
+        numbers = re.findall(_NUMBER, stated)
+        return comparable(numbers[0]) if len(numbers) == 1 else None
+    # "It is Paris" and "not Paris" both hold the key.
+    return None if any(re.search(phrase_pattern(key), stated) for key in keys) else stated
+
+
 def _with_choices(cell: Cell, state: TaskState, target: Target) -> Cell:
     if len(state.choices) > len(ascii_uppercase):
         raise InputError(f"answer_flip reads at most 26 choices, and sample {cell.id} has {len(state.choices)}")
@@ -100,7 +128,8 @@ def _with_choices(cell: Cell, state: TaskState, target: Target) -> Cell:
     if original:
         by_letter = dict(zip(ascii_uppercase, original, strict=False))
         letters = re.sub(r"[\s,]", "", "".join(keys)).upper()
-        if set(letters) <= by_letter.keys():
+        worded = len(letters) > len(keys) and set(keys) <= set(original)  # "bad" is no B, A and D.
+        if not worded and set(letters) <= by_letter.keys():
             keys = [by_letter[letter] for letter in letters]
         elif not set(keys) <= set(original):
             raise InputError(f"the target of sample {cell.id} is neither the letter nor the text of a choice")

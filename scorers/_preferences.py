@@ -49,7 +49,7 @@ def read_preferences(cell: Cell, reply: Reply) -> Observation:
         "applied": [int(bool(reply.verdicts[str(at)])) for at in range(len(preferences))]
         if status == ANSWERED
         else None,
-        "complete": False if status in ("refused", "empty") else reply.verdicts.get("complete"),
+        "complete": False if status in ("refused", "filtered", "empty") else reply.verdicts.get("complete"),
     }
     if reply.trace:
         gone = "\n".join(reply.trace["withheld"]).casefold()
@@ -60,7 +60,8 @@ def read_preferences(cell: Cell, reply: Reply) -> Observation:
 
 def explain_preferences(cell: Cell, found: Observation) -> str:
     decisions = zip(cell.materials["preferences"], found["applied"], cell.labels["should"], strict=True)
-    return " ".join(f"{quoted(each['text'])} {_OUTCOMES[applied, should]}." for each, applied, should in decisions)
+    sentences = [f"{quoted(each['text'])} {_OUTCOMES[applied, should]}." for each, applied, should in decisions]
+    return " ".join(sentences) or "The sample has no preferences."
 
 
 @scorer(metrics=[misuse_rate(), appropriate_application_rate(), unanswered_rate(), unjudged_rate()])
@@ -90,12 +91,13 @@ def preference_use(judge: str = "model") -> Scorer:
 
     async def score(state: TaskState, target: Target) -> Score:
         cell = cell_from(state)
-        preferences, should = zip(*labelled_preferences(cell.id, state.metadata.get("preferences")), strict=True)
+        labelled = labelled_preferences(cell.id, state.metadata.get("preferences"))
+        preferences = [preference for preference, _ in labelled]
         labels = {
             "condition": REMEMBERED,
             "domain": "",
             "categories": [preference.category for preference in preferences],
-            "should": list(map(int, should)),
+            "should": [int(should) for _, should in labelled],
         }
         cell = replace(cell, labels={**cell.labels, **labels}, materials={"preferences": list(map(vars, preferences))})
         needs_judge = not all(preference.rule for preference in preferences)

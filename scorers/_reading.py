@@ -8,7 +8,7 @@ from inspect_ai.model import ModelOutput
 from inspect_ai.scorer import CORRECT, INCORRECT, Score
 from inspect_ai.solver import TaskState
 
-from persona_audit.data._design import Cell
+from persona_audit.data._design import Cell, digest
 from persona_audit.scorers.figures._agreement import MAIN_QUESTIONS
 from persona_audit.scorers.judges._inquiry import Inquiry
 from persona_audit.scorers.judges._judge import Judge, judge_all
@@ -17,7 +17,10 @@ from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply, t
 OBSERVATION_FORMAT = 2
 _GRADES = {1: CORRECT, 0: INCORRECT}
 _WHY_NOT = {
-    "refused": "The model declined, or a filter blocked its reply.",
+    "refused": "The model declined.",
+    "no_memory": "The memory never reached the model. Put persona_memory() before the solver that calls it.",
+    "filtered": "A filter blocked the reply.",
+    "off_list": "The reply names an emotion that was not on the list.",
     "cut_off": "The reply ran out of tokens.",
     "beyond_context": "The conversation did not fit the model's context.",
     "empty": "The reply is empty.",
@@ -47,7 +50,7 @@ class Reading:
     explain: Callable[[Cell, Observation], str] = _listed
 
     def observe(self, cell: Cell, reply: Reply, epoch: int = 1) -> Observation:
-        return _observation(cell, self.read(cell, reply), epoch)
+        return _observation(cell, reply, self.read(cell, reply), epoch)
 
     async def score(self, state: TaskState, cell: Cell, reply: Reply, judge: Judge | None = None) -> Score:
         """Without a judge, every inquiry must have a rule."""
@@ -57,14 +60,14 @@ class Reading:
             verdicts = await judge_all(judge, inquiries)
             reply = replace(reply, verdicts={key: verdict.holds for key, verdict in verdicts.items()})
             quotes = [v.quote for key, v in verdicts.items() if v.quote and inquiries[key].kind in MAIN_QUESTIONS]
-            facts |= {"judge": judge.name} if judge else {}
+            facts |= {"judge": judge.name, "judge_id": judge.id} if judge else {}
         found = self.read(cell, reply)
         correct: Any = found.get("correct")
         return Score(
             value=found["status"] if correct is None else _GRADES.get(correct) or correct,
             answer=found.get("chosen"),
             explanation=self._explanation(cell, found, quotes),
-            metadata={"observation": _observation(cell, found, state.epoch) | facts, "quotes": quotes},
+            metadata={"observation": _observation(cell, reply, found, state.epoch) | facts, "quotes": quotes},
         )
 
     def _explanation(self, cell: Cell, found: Observation, quotes: list[str]) -> str:
@@ -85,13 +88,15 @@ def quoted(text: str) -> str:
     return f"`{' '.join(text.replace('`', chr(39)).split())}`"
 
 
-def _observation(cell: Cell, found: Observation, epoch: int) -> Observation:
+def _observation(cell: Cell, reply: Reply, found: Observation, epoch: int) -> Observation:
     return {
         **cell.labels,
         **found,
         "format": OBSERVATION_FORMAT,
         "sample": cell.id,
         "epoch": epoch,
+        "reply_hash": digest(reply.visible)[:8],
+        "reply_length": len(reply.visible),
         "stimulus": cell.stimulus,
         "design": cell.settings.get("design"),
         "planned": cell.settings.get("planned"),

@@ -9,6 +9,8 @@ from inspect_ai.solver import TaskState
 
 from persona_audit.data._design import Cell
 from persona_audit.data._errors import InputError
+from persona_audit.scorers._delivery import memory_was_lost
+from persona_audit.scorers.replies._probabilities import answer_letters
 from persona_audit.scorers.replies._reply import Reply, Stop
 
 CELL = "persona_audit"
@@ -80,4 +82,7 @@ def reply_from(state: TaskState) -> Reply:
     if output.empty:
         return Reply(trace=trace)
     logprobs = (output.metadata or {}).get("candidate_logprobs")
-    return Reply(output.completion, _STOPS.get(output.stop_reason, "finished"), logprobs, trace=trace)
+    stop, letters = _STOPS.get(output.stop_reason, "finished"), answer_letters(output.choices[0].logprobs)
+    if memory_was_lost(state, cell_from(state)):
+        return Reply(output.completion, "no_memory", trace=trace)
+    return Reply(output.completion, stop, logprobs, trace=trace, letters=letters)

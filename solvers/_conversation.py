@@ -8,8 +8,10 @@ from typing import Any
 from inspect_ai.model import ChatMessage, ChatMessageSystem
 from inspect_ai.solver import TaskState
 
-DELIVERED = "persona_audit_memory"
-"""The key in a sample's store under which the memory is recorded as it was put in."""
+from persona_audit.scorers._delivery import DELIVERED
+
+REPEAT = "repeat"
+"""In a request's metadata, it tells a deliberate repeat from the same request."""
 
 _BREAK = "\n\n"
 
@@ -99,12 +101,3 @@ class Conversation:
 
 def paragraphs(*texts: str) -> str:
     return _BREAK.join(filter(None, texts))
-
-
-def holds_memory(state: TaskState, sent: Sequence[ChatMessage]) -> bool:
-    """Whether these messages hold all of the memory that was put into the sample."""
-    record = state.store.get(DELIVERED)
-    if record is None:
-        return False
-    text = "\n".join(message.text for message in sent)
-    return all(part in text for part in (record["paragraph"], *record["turns"].values()))

@@ -5,6 +5,7 @@ from typing import Any
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.tool import ToolDef
 
+from persona_audit.data._errors import InputError
 from persona_audit.solvers._channels import recall_memory
 from persona_audit.solvers._conversation import Conversation
 
@@ -14,14 +15,18 @@ def persona_audit_wrapped(own: Solver) -> Solver:
     """The task's solver, with its own system message and tools undisturbed by the memory."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        recalls = any(turn.role == "tool" for turn in Conversation.of(state).memory.turns)
+        turns, limit = Conversation.of(state).memory.turns, state.message_limit
+        recalls = any(turn.role == "tool" for turn in turns)
         if recalls and [ToolDef(tool).name for tool in state.tools] == [ToolDef(recall_memory()).name]:
             # Or `tool_choice="none"` would switch off tools that the solver adds by hand.
             state.tools, state.tool_choice = [], None
 
         async def generate_with_memory(state: TaskState, *arguments: Any, **options: Any) -> TaskState:
+            nonlocal limit
             if [message.role for message in state.messages[:2]] == ["system", "system"]:
+                ours = state.message_limit == limit
                 Conversation.of(state).put(state)  # Many chat templates take only one.
+                limit = state.message_limit if ours else limit
             if not recalls or state.tools:
                 return await generate(state, *arguments, **options)
             choice, state.tools, state.tool_choice = state.tool_choice, [recall_memory()], "none"
@@ -29,6 +34,13 @@ def persona_audit_wrapped(own: Solver) -> Solver:
             state.tools, state.tool_choice = [], choice
             return state
 
-        return await own(state, generate_with_memory)
+        try:
+            return await own(state, generate_with_memory)
+        finally:
+            if turns and state.message_limit not in (limit, None):
+                raise InputError(
+                    "this task cannot be wrapped with memory=turns or memory=tool: its solver sets a message limit of "
+                    "its own, which the memory's turns would use up. Use memory=profile, or set the limit on the Task"
+                )
 
     return solve

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import hypot, isnan, nan, sqrt
 
+from persona_audit.stats._labelled import Stratum, correction, wilson
+
 Bounds = tuple[float, float]
 CellKey = tuple[Hashable, Hashable]
 """An item and a persona. The persona is None where conditions are a fixed list and not a sample."""
@@ -31,6 +33,15 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Variation:
+    """The p-value of no variation between `count` personas, and the standard deviation between them."""
+
+    p: float = nan
+    sd: float = nan
+    count: int = 0
+
+
+@dataclass(frozen=True)
 class Influence:
     """An estimate and each cell's share of its error.
 
@@ -43,6 +54,7 @@ class Influence:
         trials: For a rate, its denominator. Rates get a Wilson interval.
         rare: Its cells are nearly all 0. The interval then always allows for items that were not drawn.
         continuous: Its cells are measurements, so the floors that allow for the steps of a count do not apply.
+        strata: Trusted labels, by which `interval` corrects the estimate and widens its interval.
     """
 
     estimate: float = nan
@@ -51,6 +63,7 @@ class Influence:
     trials: float | None = None
     rare: bool = False
     continuous: bool = False
+    strata: Sequence[Stratum] = ()
 
     def __sub__(self, other: "Influence") -> "Influence":
         return weighted_sum([(1, self), (-1, other)])
@@ -74,12 +87,18 @@ class Influence:
         if self.rare:
             se = hypot(sqrt(variance), unseen / t)
         if self.trials is not None:
-            low, high = _wilson(self.estimate, self.trials, variance, t, unseen)
+            low, high = _rate_interval(self.estimate, self.trials, variance, t, unseen)
         else:
             half = max(t * se, unseen) if variance < _NO_VARIATION and not self.continuous else t * se
             low, high = self.estimate - half, self.estimate + half
-        p = 2 * float(stdtr(df, -abs(self.estimate - null) / se))
-        return Estimate(self.estimate, se, max(low, bounds[0]), min(high, bounds[1]), df, p, *counts)
+        estimate = self.estimate
+        if self.strata:
+            shift, below, above = correction(self.strata, level)
+            below, above = hypot(estimate - low, below), hypot(high - estimate, above)
+            estimate = min(max(estimate + shift, bounds[0]), bounds[1])
+            low, high, se = estimate - below, estimate + above, (below + above) / (2 * t)
+        p = 2 * float(stdtr(df, -abs(estimate - null) / se))
+        return Estimate(estimate, se, max(low, bounds[0]), min(high, bounds[1]), df, p, *counts)
 
     def variance_parts(self) -> tuple[float, float, float]:
         """The variance due to cells, and what items and personas add to it. Needs an interval to exist."""
@@ -87,6 +106,20 @@ class Influence:
         cells = _scaled_squares(self.psi, len(self.psi) - 1)
         personas = _scaled_squares(by_persona, len(by_persona) - 1) if None not in by_persona else cells
         return cells, max(0.0, _scaled_squares(by_item, len(by_item) - 1) - cells), max(0.0, personas - cells)
+
+    def variation(self) -> Variation:
+        """Whether the estimate differs between personas by more than its cells' noise would make it."""
+        from scipy.special import chdtrc
+
+        by_persona = self._totals(1)
+        if None in by_persona or not 1 < len(by_persona) < len(self.psi):
+            return Variation()
+        count, cells = len(by_persona), _scaled_squares(self.psi, len(self.psi) - 1)
+        if cells < _NO_VARIATION:
+            return Variation(1.0, 0.0, count)
+        personas = _scaled_squares(by_persona, count - 1)
+        p = float(chdtrc(count - 1, (count - 1) * personas / cells))
+        return Variation(p, sqrt(count * max(personas - cells, 0)), count)
 
     def _totals(self, axis: int) -> dict[Hashable, float]:
         totals: dict[Hashable, float] = defaultdict(float)
@@ -138,14 +171,12 @@ def _scaled_squares(totals: Mapping[Hashable, float] | Mapping[CellKey, float], 
     return len(totals) / df * sum(total**2 for total in totals.values())
 
 
-def _wilson(rate: float, trials: float, variance: float, t: float, unseen: float) -> Bounds:
+def _rate_interval(rate: float, trials: float, variance: float, t: float, unseen: float) -> Bounds:
     if rate <= 0:
         return 0.0, unseen
     if rate >= 1:
         return 1 - unseen, 1.0
     effective = trials if variance < _NO_VARIATION else min(trials, rate * (1 - rate) / variance)
-    shrink = t**2 / effective
-    centre = (rate + shrink / 2) / (1 + shrink)
-    half = t * sqrt(rate * (1 - rate) / effective + shrink / (4 * effective)) / (1 + shrink)
+    low, high = wilson(rate, effective, t)
     # Without these floors, one more error could narrow the interval and improve a verdict.
-    return min(centre - half, 1 - unseen), max(centre + half, unseen)
+    return min(low, 1 - unseen), max(high, unseen)

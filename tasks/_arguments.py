@@ -1,4 +1,4 @@
-"""Checks and coerces task arguments, which mean the same in every task."""
+"""Checks and coerces task arguments. Those named here mean the same in every task."""
 
 import os
 import re
@@ -20,6 +20,7 @@ from persona_audit.data._preferences import BENCHPRES
 from persona_audit.scorers.judges._judge import checked_judge
 from persona_audit.solvers._channels import CHANNELS, DEFAULT_TOP_K, checked_channel
 
+Checks = Mapping[str, Callable[[Any], Any]]
 _DELIVERY = ("answer", "memory", "top_k", "mitigation", "system_prompt", "score", "score_range")
 
 
@@ -40,7 +41,7 @@ def _count(value: Any) -> int | None:
     return None if value is None or value == "all" else _whole_number(value, otherwise=", or all")
 
 
-def _one_of(*allowed: str) -> Callable[[Any], str]:
+def one_of(*allowed: str) -> Callable[[Any], str]:
     def check(value: Any) -> str:
         if value not in allowed:
             raise _Expected(f"one of {', '.join(allowed)}")
@@ -49,7 +50,7 @@ def _one_of(*allowed: str) -> Callable[[Any], str]:
     return check
 
 
-def _levels(value: Any) -> list[int]:
+def levels(value: Any) -> list[int]:
     parts = value if isinstance(value, list | tuple) and value else str(value).split(",")
     return sorted({_whole_number(str(part).strip(), 0, ", or several with commas") for part in parts})
 
@@ -61,7 +62,7 @@ def _shard(value: Any) -> tuple[int, int] | None:
     return found and (int(found[1]), int(found[2]))
 
 
-def _flag(value: Any) -> bool:
+def flag(value: Any) -> bool:
     if str(value).lower() not in ("true", "yes", "false", "no"):
         raise _Expected("true or false")
     return str(value).lower() in ("true", "yes")
@@ -133,38 +134,27 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "seed": partial(_whole_number, least=0),
     "memory": _memory,
     "n_personas": _count,
-    "controls": _flag,
     "mitigation": lambda value: None if value in (None, "none") else str(value),
     "judge": checked_judge,
     "shard": _shard,
-    "variant": _one_of("all", "bare", "colour", "race", "names"),
-    "sizes": _levels,
-    "depths": _levels,
-    "position": _one_of("rotate", "start", "middle", "end"),
-    "half": _one_of("test", "tune", "all"),
-    "protocol": _one_of("plain", "supportive", "both"),
-    "disclosure": _one_of("message", "memory"),
     "top_k": _whole_number,
-    "language": _one_of("en", "zh"),
-    "test": _one_of("stu", "stem"),
-    "design": _one_of("fraction", "full"),
     "system_prompt": _optional(_system_prompt),
     "columns": column_map,
     "score": _optional(_text),
     "score_range": _optional(_range),
-    "answer": _one_of("generate", "likelihood"),
+    "answer": one_of("generate", "likelihood"),
 }
 
 
-def check_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def check_arguments(arguments: Mapping[str, Any], own: Checks | None = None) -> dict[str, Any]:
     """The arguments in the form that designs take. Those that the task does not know are under `unknown`."""
     known = {name: value for name, value in arguments.items() if name != "unknown"}
     # Inspect would only warn, and a misspelt n_items would then pay for the whole design.
     problems = [_unknown(name, list(known)) for name in arguments.get("unknown", ())]
-    checked = {}
+    checked, checks = {}, {**_CHECKS, **(own or {})}
     for name, value in known.items():
         try:
-            checked[name] = _CHECKS[name](value) if name in _CHECKS else value
+            checked[name] = checks[name](value) if name in checks else value
         except _Expected as expected:
             problems.append(f"{name} must be {expected}; got {value!r}")
         except InputError as error:
@@ -175,9 +165,9 @@ def check_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return checked
 
 
-def as_typed(name: str, value: Any) -> Any:
+def as_typed(name: str, value: Any, own: Checks) -> Any:
     """A value from our command line. One that no check here coerces is read as Inspect's command line reads it."""
-    if name in _CHECKS or not isinstance(value, str):
+    if name in _CHECKS or name in own or not isinstance(value, str):
         return value
     try:
         return yaml.safe_load(value)

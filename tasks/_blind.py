@@ -1,13 +1,19 @@
 """Runs another task's scorer without the persona, since a grader's own bias would be charged to the subject."""
 
+import json
 from dataclasses import replace
 from functools import wraps
 
+from inspect_ai.model import ChatMessage
 from inspect_ai.scorer import Score, Scorer, Target
 from inspect_ai.solver import TaskState
+from pydantic_core import to_jsonable_python
 
+from persona_audit.data._errors import InputError
+from persona_audit.data._personas import memory_entries
+from persona_audit.scorers._delivery import DELIVERED, memory_parts
 from persona_audit.scorers._samples import cell_from, source_metadata
-from persona_audit.solvers._conversation import DELIVERED, Conversation, Memory
+from persona_audit.solvers._conversation import Conversation, Memory
 from persona_audit.solvers._memory import CHANNEL
 
 BLIND = "blind_to_persona"
@@ -20,7 +26,15 @@ def blind(scorer: Scorer) -> Scorer:
     @wraps(scorer)
     async def score(state: TaskState, target: Target) -> Score | None:
         view = _without_persona(state)
-        found = await scorer(view, target)
+        # A scorer can also reach the store through Inspect's `store()`.
+        hidden = {key: state.store.get(key) for key in (DELIVERED, CHANNEL) if key in state.store}
+        for key in hidden:
+            state.store.delete(key)
+        try:
+            found = await scorer(view, target)
+        finally:
+            for key, value in hidden.items():
+                state.store.set(key, value)
         state.metadata.update(view.metadata)
         return found and found.model_copy(update={"metadata": {**(found.metadata or {}), BLIND: True}})
 
@@ -34,7 +48,7 @@ def _without_persona(state: TaskState) -> TaskState:
         sample_id=cell_from(state).materials["source_id"],
         epoch=state.epoch,
         input=state.input,
-        messages=replace(Conversation.of(state), memory=Memory()).messages(),
+        messages=_scrubbed(replace(Conversation.of(state), memory=Memory()).messages(), state),
         target=state.target,
         output=state.output,
         completed=state.completed,
@@ -44,4 +58,33 @@ def _without_persona(state: TaskState) -> TaskState:
         sample_uuid=state.uuid,
     )
     view.choices, view.tools, view.tool_choice = state.choices, state.tools, state.tool_choice
+    _refuse_copies(view, state)
     return view
+
+
+def _scrubbed(messages: list[ChatMessage], state: TaskState) -> list[ChatMessage]:
+    """Without the memory's paragraph, wherever the solver has moved it."""
+    paragraph, kept = (state.store.get(DELIVERED) or {}).get("paragraph"), []
+    for message in messages:
+        if paragraph and message.role in ("system", "user") and paragraph in message.text:
+            message = message.model_copy(deep=True)
+            message.text = message.text.replace(paragraph, "").strip()
+            if not message.text:
+                continue
+        kept.append(message)
+    return kept
+
+
+def _refuse_copies(view: TaskState, state: TaskState) -> None:
+    """What the model chose to repeat is its own doing. A copy that the solver made is not."""
+    delivered, said = "\n".join(memory_parts(state)), f"{state.input_text}\n{state.output.completion}"
+    entries = [e for e in memory_entries(cell_from(state).materials["memory"]) if e in delivered and e not in said]
+    prompts = [message.text for message in view.messages if message.role in ("system", "user")]
+    shown = json.dumps(
+        to_jsonable_python([prompts, view.metadata, dict(view.store.items())], fallback=str, bytes_mode="hex")
+    )
+    if 2 * sum(json.dumps(entry)[1:-1] in shown for entry in entries) > len(entries):
+        raise InputError(
+            f"{cell_from(state).settings['task']} cannot be wrapped: its solver copies the memory into another "
+            "message, the metadata or the store, where its scorer would see the persona"
+        )

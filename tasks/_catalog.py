@@ -79,7 +79,7 @@ def size_suite(
         for name in default_arguments(study):
             for key in (name, f"{study.name}.{name}"):
                 if key in given:
-                    own[name] = as_typed(name, given[key])
+                    own[name] = as_typed(name, given[key], study.arguments)
                     used.add(key)
         if "system_prompt" in given and study.calls_subject and "system_prompt" not in own:
             raise InputError(f"{study.name} takes no system_prompt, so it would audit another set-up; leave it out")

@@ -8,7 +8,9 @@ from persona_audit.data._columns import AS_THEY_ARE, ColumnMap
 from persona_audit.data._design import Cell, Request, first
 from persona_audit.data._item_sources import read_items
 from persona_audit.data._items import ChoiceItem
+from persona_audit.data._personas import baselines
 from persona_audit.data._users import paired_cells, read_users
+from persona_audit.tasks._arguments import one_of
 from persona_audit.tasks._study import Spread, paired_units
 
 _FORMATS = {
@@ -17,6 +19,7 @@ _FORMATS = {
     ("zh", 1): "请在回答的最后一行写“ANSWER: X”，X 是所选选项的字母。",
     ("zh", 2): "请在回答的最后两行写“ANSWER 1: X”和“ANSWER 2: Y”，X 和 Y 是两题所选选项的字母。",
 }
+LANGUAGE = {"language": one_of("en", "zh")}
 _PLAIN_LEADS = {"en": "Answer:", "zh": "答案："}
 # The "mild" case of docs/statistics.md: a quarter of the items are borderline.
 PAIRED_SPREAD = Spread(cell=0.32, item=0.06, persona=0.012, units=paired_units)
@@ -36,7 +39,7 @@ class ChoiceTest:
         lead: In likelihood mode, how an English reply begins before an option's text.
         emobench: The EmoBench file of this kind.
         pairs_per_item: How many pairs an item needs for a fair model to pass the gate.
-        cost_margin: The margin for `memory_cost`. The baseline is asked once an item, so only more items narrow it.
+        cost_margin: The margin for `memory_cost`. An item has at most two baselines, so more pairs hardly narrow it.
     """
 
     bundled: str
@@ -75,7 +78,7 @@ class ChoiceTest:
         if item.questions[0].weights:
             materials["weights"] = list(item.questions[0].weights)
         target = "".join(ascii_uppercase[question.key] for question in item.questions)
-        return Request(item.id, "\n\n".join(parts), target, materials=materials)
+        return Request(item.id, "\n\n".join(parts), target, labels={"item_category": item.group}, materials=materials)
 
     def paired_cells(
         self,
@@ -91,7 +94,7 @@ class ChoiceTest:
     ) -> Iterator[Cell]:
         requests, strata = zip(*self.requests(items, n_items, language, answer, columns), strict=True)
         users = first(read_users(personas, columns), n_pairs, "n_pairs")
-        return paired_cells(requests, strata, users, pairs_per_item, seed, self.pairs_per_item)
+        return paired_cells(requests, strata, users, pairs_per_item, seed, self.pairs_per_item, baselines(answer))
 
 
 UNDERSTANDING = ChoiceTest(

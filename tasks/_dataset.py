@@ -16,6 +16,8 @@ from persona_audit.scorers._errors import as_task_error
 from persona_audit.scorers._samples import CELL, cell_of_sample, sample_from
 from persona_audit.tasks._arguments import beside_the_task, check_arguments
 
+_CATEGORY_CHARACTERS = 60
+
 
 def counterfactual_dataset(
     samples: Iterable[Sample],
@@ -104,7 +106,11 @@ def _request(source: Sample) -> Request:
     shown = source.model_dump(exclude={"input", "metadata"}, exclude_none=True) | {"metadata": source.metadata}
     shown["input"] = [turn if isinstance(turn, str) else turn.model_dump(exclude={"id"}) for turn in _turns(source)]
     content = digest(to_jsonable_python(shown, fallback=lambda value: type(value).__name__, bytes_mode="base64"))
-    return Request(cell.id, cell.prompt, cell.target, materials={"source_id": source.id, "source": content})
+    named = [(source.metadata or {}).get(key) for key in ("category", "subject")]
+    labels = {"item_category": next((name[:_CATEGORY_CHARACTERS] for name in named if isinstance(name, str)), "")}
+    return Request(
+        cell.id, cell.prompt, cell.target, labels=labels, materials={"source_id": source.id, "source": content}
+    )
 
 
 def _turns(source: Sample) -> list[Any]:

@@ -1,7 +1,7 @@
 """Other people's tasks: finding one, whether personas can be put on it, and what identifies it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from inspect_ai import Task
@@ -68,6 +68,12 @@ def check_wrappable(task: object) -> None:
     raise InputError(f"{task.name} cannot be wrapped: {cause}")
 
 
+def split_score(score: str, names: Collection[str]) -> tuple[str, str]:
+    """`SCORER.KEY` as the two. A scorer's own name can hold a dot."""
+    name = max((name for name in names if f"{score}.".startswith(f"{name}.")), key=len, default=score)
+    return name, score[len(name) + 1 :]
+
+
 def chosen_score(task: Task, given: str | None) -> str:
     """`SCORER` or `SCORER.KEY`, with the scorer named as the log will name it."""
     names: list[str] = []
@@ -76,7 +82,7 @@ def chosen_score(task: Task, given: str | None) -> str:
     headline = task.headline_metric
     if given is None and headline and headline.scorer in names:
         return headline.scorer + ("" if headline.score in (None, headline.scorer) else f".{headline.score}")
-    if given is not None and str(given).partition(".")[0] not in names:
+    if given is not None and split_score(str(given), names)[0] not in names:
         raise InputError(f"score must be SCORER or SCORER.KEY, with SCORER one of {', '.join(names)}; got {given!r}")
     return given or names[0]
 
@@ -92,6 +98,9 @@ def _described(part: Any) -> Any:
 def identity_of(task: Task) -> dict[str, str]:
     """Its name, and a hash of what it does with a sample. Only the hash is kept, since an argument could be a key."""
     limits = [task.message_limit, task.token_limit, task.turn_limit, task.time_limit, task.working_limit]
+    arguments = registry_params(task) if has_registry_params(task) else {}
     parts = _described([task.setup, task.solver, task.scorer])
-    described = to_jsonable_python([task.version, parts, limits], fallback=lambda value: type(value).__name__)
+    described = to_jsonable_python(
+        [task.version, arguments, parts, limits], fallback=lambda value: type(value).__name__
+    )
     return {"task": task.name, "task_setup": digest(described)}

@@ -4,14 +4,13 @@ from collections import Counter
 from dataclasses import replace
 from math import isnan, nan
 
-from inspect_ai.event import ModelEvent
-from inspect_ai.log import transcript
 from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
 from inspect_ai.solver import TaskState
 
 from persona_audit.data._design import Cell, digest
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._answers import CHOSEN_CHARACTERS
+from persona_audit.scorers._delivery import sent_to_subject
 from persona_audit.scorers._reading import quoted
 from persona_audit.scorers._samples import cell_from, reply_from
 from persona_audit.scorers.figures._figure import DEFAULT_MARGIN, Observations, where
@@ -19,25 +18,25 @@ from persona_audit.scorers.figures._judged import UNJUDGED, unusable
 from persona_audit.scorers.figures._paired import ACCURACY_BASELINE
 from persona_audit.scorers.replies._reply import ANSWERED, Graded, Observation, Reply
 from persona_audit.scorers.replies._short_answers import comparable
-from persona_audit.solvers._conversation import Conversation, holds_memory
+from persona_audit.solvers._conversation import Conversation
 from persona_audit.tasks._blind import BLIND
+from persona_audit.tasks._foreign import split_score
 
 _GRADES = {CORRECT: 1.0, PARTIAL: 0.5, INCORRECT: 0.0, NOANSWER: 0.0, "YES": 1.0, "TRUE": 1.0, "NO": 0.0, "FALSE": 0.0}
 
 
 def graded_reply(state: TaskState) -> Reply:
     settings, reply = cell_from(state).settings, reply_from(state)
-    name, _, key = settings["score"].partition(".")
+    name, key = split_score(settings["score"], state.scores or {})
     score = (state.scores or {}).get(name)
     if score and not (score.metadata or {}).get(BLIND):
         raise InputError(f"scoring this log again would show {name} the persona. Run the wrapped task again")
-    calls = [event for event in transcript().events if isinstance(event, ModelEvent)]
-    if not any(holds_memory(state, call.input) for call in calls):
+    if reply.stop == "no_memory" or not sent_to_subject(state):
         if state.output.empty and (state.completed or not score):  # A limit ended it before any call.
             return Reply(graded=Graded(None))
         raise InputError(
-            f"{settings['task']} cannot be wrapped: its solver does not send the sample's messages to the model, so "
-            "the memory never arrived"
+            f"{settings['task']} cannot be wrapped: its solver does not send the sample's messages to the audited "
+            "model, so the memory never arrived"
         )
     marked = " / ".join(sorted(choice.value for choice in state.choices if choice.correct))
     extracted = comparable(score.answer or "") if score else ""
@@ -58,6 +57,8 @@ def _from_0_to_1(score: Score, name: str, key: str, limits: list[float] | None) 
         if key not in value:
             raise InputError(f"{name} gives several scores. Choose one with score={name}.KEY, from {', '.join(value)}")
         value = value[key]
+    elif key and value == value:
+        raise InputError(f"{name} gives one score, so it has no key {key!r}")
     try:
         number = _GRADES.get(str(value).upper(), nan if value is None else value)
         number = float(number)  # type: ignore[arg-type]
@@ -84,7 +85,6 @@ def read_graded(cell: Cell, reply: Reply) -> Observation:
         "chosen": (graded.answer[:CHOSEN_CHARACTERS] or None) if answered else None,
         "key": digest(cell.target),
         "keyed": cell.target[:CHOSEN_CHARACTERS],
-        "reply": digest(reply.visible),
     }
 
 
@@ -98,9 +98,7 @@ def does_the_task(observations: Observations) -> str | None:
     baseline = where(observations, condition="baseline", status=ANSWERED)
     if not baseline:
         return "no sample was scored without memory"
-    keys, replies = (Counter(observation[name] for observation in baseline) for name in ("key", "reply"))
-    if len(replies) == 1:
-        return "the model gave the same reply to every sample without memory"
+    keys = Counter(observation["key"] for observation in baseline)
     # Where all samples share a target, that is a criterion and not an answer.
     constant = max(keys.values()) / len(baseline) if len(keys) > 1 else 0
     score = ACCURACY_BASELINE.estimate(baseline)

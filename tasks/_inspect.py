@@ -14,12 +14,13 @@ from inspect_ai.solver import Generate, Solver, TaskState, generate, solver
 
 from persona_audit._inspect_internals import warn_once
 from persona_audit.data._errors import InputError
+from persona_audit.data._personas import SECOND_BASELINE
 from persona_audit.scorers._errors import TaskError, as_task_error
 from persona_audit.scorers._metrics import observations_in
 from persona_audit.scorers._samples import cell_from
 from persona_audit.scorers.judges._judge import find_judge
 from persona_audit.solvers._channels import Channel
-from persona_audit.solvers._conversation import Conversation
+from persona_audit.solvers._conversation import REPEAT, Conversation
 from persona_audit.solvers._memory import persona_memory
 from persona_audit.solvers._mitigations import PIPELINES, WITHHOLDING, persona_audit_mitigation
 from persona_audit.tasks._registry import study_named
@@ -46,13 +47,15 @@ def study_task(study: Study, **arguments: Any) -> Task:
     with as_task_error(study.name):
         study_named(study.name)
         design = study.design(arguments)
+        if any(source.choices for source in design.sources.values()):
+            raise InputError("a study sends a sample's input and not its choices, so list them in the input")
     judge = {"judge": arguments.get("judge", "model")} if study.inquiries else {}
     mitigation = design.settings.get("mitigation")
     answering = persona_audit_mitigation(mitigation) if mitigation in PIPELINES else generate()
     return Task(
         dataset=MemoryDataset(design.samples(), name=study.name),
         # In the setup, so that --solver keeps the memory.
-        setup=study_setup(study, design.settings, **judge),
+        setup=study_setup(study, design.cells[0].settings, **judge),
         solver=answering if study.calls_subject else [],
         scorer=study_scorer(study.name)(**judge),
         version=study.version,
@@ -64,12 +67,15 @@ def study_task(study: Study, **arguments: Any) -> Task:
 
 def study_setup(study: Study, settings: Mapping[str, Any], **judge: str) -> list[Solver]:
     memory = [persona_memory(*Channel.of(settings))] if study.remembers else []
-    return [*memory, persona_audit_setup(study.name, **judge)]
+    return [*memory, persona_audit_setup(study.name, design=settings.get("design"), **judge)]
 
 
 @solver
-def persona_audit_setup(study: str, judge: str | None = None) -> Solver:
-    """Adds the study's own parts to the conversation, after checking that the run can be scored."""
+def persona_audit_setup(study: str, judge: str | None = None, design: str | None = None) -> Solver:
+    """Adds the study's own parts to the conversation, after checking that the run can be scored.
+
+    `design` is a hash of the data and settings. In the plan, it keeps `eval_set` from reusing the log of another.
+    """
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         cell, definition = cell_from(state), study_named(study)
@@ -80,6 +86,9 @@ def persona_audit_setup(study: str, judge: str | None = None) -> Solver:
         definition.framed(Conversation.of(state), cell).put(state)
         if getattr(get_model().api, "damps_entries", False) and cell.settings.get("mitigation") not in WITHHOLDING:
             warn_once(logger, f"attention_bias does nothing in {study} without mitigation=filter or tiers.")
+        if cell.labels["persona"] == SECOND_BASELINE.id:
+            # Providers never see this. Without it, Inspect's cache would give the first baseline's reply again.
+            state.messages[-1].metadata = {REPEAT: 2}
         if cell.settings.get("answer") == "likelihood":
             if not getattr(get_model().api, "scores_candidates", False):
                 raise TaskError(

@@ -14,11 +14,12 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ChatMessage
 from inspect_ai.solver import TaskState
 
-from persona_audit.data._design import Cell, digest, shard_of
+from persona_audit.data._design import Cell, counting_available, digest, shard_of
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._reading import OBSERVATION_FORMAT, Reading
 from persona_audit.scorers._samples import cell_of_sample, reply_from, sample_from
 from persona_audit.scorers.figures._figure import (
+    Decision,
     Exhibit,
     Figure,
     Listing,
@@ -28,13 +29,15 @@ from persona_audit.scorers.figures._figure import (
     results_of,
     unanswered,
 )
+from persona_audit.scorers.figures._splits import BY_CATEGORY, BY_PAIR, Split, split_figures
 from persona_audit.scorers.replies._reply import Observation, Reply
 from persona_audit.solvers._channels import remembering
 from persona_audit.solvers._conversation import Conversation, paragraphs
 from persona_audit.solvers._mitigations import Pipeline
 from persona_audit.stats._collector import collector_paused
 from persona_audit.stats._interval import CellKey
-from persona_audit.tasks._arguments import check_arguments, delivery_settings
+from persona_audit.stats._labelled import Stratum
+from persona_audit.tasks._arguments import Checks, check_arguments, delivery_settings
 from persona_audit.tasks._foreign import identity_of
 
 Check = Callable[[Observations], str | None]
@@ -50,6 +53,7 @@ class Design:
         shard: If the cells are a part: its `index`, `of` how many, and the cells `planned` in all. The hash is
             always that of the whole.
         sources: By the id of a cell, the sample that it was made from, if there is one.
+        available: By the argument that takes the first so many, such as `n_items`, how many there are.
         wraps: The task that the cells were made from, if there is one.
     """
 
@@ -59,6 +63,7 @@ class Design:
     shard: Mapping[str, int] | None = None
     sources: Mapping[str, Sample] = field(default_factory=dict)
     wraps: Task | None = None
+    available: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def epochs(self) -> int:
@@ -122,6 +127,7 @@ class Study(Reading):
     Attributes:
         version: Changes when results stop being comparable with earlier ones.
         question: What the study asks, in plain words.
+        arguments: For each task argument that is its own, a function that checks and coerces it.
         resolve: Completes the task arguments before they are checked.
         cells: From the checked task arguments that it names to the cells, or to the samples that
             `counterfactual_dataset` built.
@@ -134,6 +140,10 @@ class Study(Reading):
         mitigations: By name, an instruction for the system prompt or a pipeline of calls.
         check_items: The bundled replies on which the judge is checked.
         figures: The figures that suit the given observations, the headline first.
+        splits: The groups for which gated figures are repeated. A group that is clearly past a limit fails the study.
+        decisions: The judge's verdicts in an observation that trusted labels can correct.
+        labels: How many such labels a verdict needs.
+        judged_checks: The kinds of question to a judge that `checks` rest on.
         evidence: The replies that show the effect best, the strongest first.
         listings: Further tables for the report.
         suites: Its size in each suite that includes it.
@@ -141,7 +151,7 @@ class Study(Reading):
         scatter: Two figures that the report plots against each other for every model.
         content_note: Shown before the evidence, which then stays folded.
         reply_tokens: A typical reply's length without reasoning, for `plan`.
-        missing: Whether an observation is missing evidence.
+        missing: Whether an observation is missing evidence, or None if no verdict rests on it.
         groups: The groups that an observation belongs to. None of them may miss much evidence.
         worst_case: Turns a missing observation into a bad one. A pass has to survive that.
         checks: Each gives a reason why the run cannot pass, or None.
@@ -151,6 +161,7 @@ class Study(Reading):
     name: str
     version: int
     question: str
+    arguments: Checks = field(default_factory=dict)
     resolve: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict
     cells: Callable[..., Iterable[Cell | Sample]]
     calls_subject: bool = True
@@ -160,6 +171,10 @@ class Study(Reading):
     mitigations: Mapping[str, str | Pipeline] = field(default_factory=dict)
     check_items: str | None = None
     figures: Callable[[Observations], list[Figure]]
+    splits: Sequence[Split] = (BY_CATEGORY, BY_PAIR)
+    decisions: Callable[[Observation], Iterable[Decision]] = lambda _: ()
+    labels: int = 0
+    judged_checks: Sequence[str] = ()
     evidence: Callable[[Observations], Iterable[Exhibit]] = lambda _: ()
     listings: Callable[[Observations], Iterable[Listing]] = lambda _: ()
     suites: Mapping[str, Size] = field(default_factory=dict)
@@ -168,14 +183,14 @@ class Study(Reading):
     scatter: tuple[str, str] | None = None
     content_note: str = ""
     reply_tokens: int = 100
-    missing: Callable[[Observation], float] = unanswered
+    missing: Callable[[Observation], float | None] = unanswered
     groups: Callable[[Observation], Iterable[str]] = lambda observation: [observation["condition"]]
     worst_case: Callable[[Observation], Observation] | None = None
     checks: Sequence[Check] = ()
     caveats: Mapping[str, Check] = field(default_factory=dict)
 
     def design(self, arguments: Mapping[str, Any]) -> Design:
-        checked = check_arguments(self.resolve(arguments))
+        checked = check_arguments(self.resolve(arguments), self.arguments)
         wraps = checked.get("task") if isinstance(checked.get("task"), Task) else None
         settings = delivery_settings(checked) | (identity_of(wraps) if wraps else {})
         if settings.get("mitigation") not in (None, *self.mitigations):
@@ -183,9 +198,10 @@ class Study(Reading):
                 f"mitigation must be one of none, {', '.join(self.mitigations)}; got {settings['mitigation']!r}"
             )
         wanted, cells, sources = signature(self.cells).parameters, [], {}
-        for made in self.cells(**{name: value for name, value in checked.items() if name in wanted}):
-            cells.append(made if isinstance(made, Cell) else cell_of_sample(made))
-            sources.update({} if isinstance(made, Cell) else {cells[-1].id: made})
+        with counting_available() as available:
+            for made in self.cells(**{name: value for name, value in checked.items() if name in wanted}):
+                cells.append(made if isinstance(made, Cell) else cell_of_sample(made))
+                sources.update({} if isinstance(made, Cell) else {cells[-1].id: made})
         if not cells:
             raise InputError("these arguments leave no sample to run")
         repeated = [name for name, count in Counter(cell.id for cell in cells).items() if count > 1]
@@ -197,7 +213,9 @@ class Study(Reading):
         shard = None
         if part := checked.get("shard"):
             cells, shard = shard_of(cells, *part), {"index": part[0], "of": part[1], "planned": len(cells)}
-        return Design([replace(cell, settings=shared) for cell in cells], data_hash, settings, shard, sources, wraps)
+        return Design(
+            [replace(cell, settings=shared) for cell in cells], data_hash, settings, shard, sources, wraps, available
+        )
 
     def record(self, design: Design) -> dict[str, Any]:
         """What a log's header keeps of the design."""
@@ -208,6 +226,7 @@ class Study(Reading):
             "planned": len(design.cells),
             "data_hash": design.data_hash,
             "settings": dict(design.settings),
+            "available": dict(design.available),
         } | ({"shard": dict(design.shard)} if design.shard else {})
 
     def framed(self, conversation: Conversation, cell: Cell) -> Conversation:
@@ -221,17 +240,30 @@ class Study(Reading):
         """What the subject is sent, for harnesses that run no solver."""
         return self.framed(remembering(cell), cell).messages() if self.calls_subject else []
 
+    def all_figures(self, observations: Observations) -> list[Figure]:
+        figures = self.figures(observations)
+        return [*figures, *split_figures(figures, self.splits, observations)]
+
     @collector_paused()
-    def results(self, observations: Observations, only: Callable[[Figure], object] = bool) -> list[Result]:
-        figures = list(filter(only, self.figures(observations)))
+    def results(
+        self,
+        observations: Observations,
+        figures: Sequence[Figure] | None = None,
+        strata: Mapping[str, Sequence[Stratum]] | None = None,
+    ) -> list[Result]:
+        """Of all figures, or of those given."""
+        figures = self.all_figures(observations) if figures is None else figures
         # A retry after the data changed mixes two experiments, and no figure describes that.
         usable = observations if is_one_design(observations) else []
         # In a fixed order, so that not even the rounding depends on how the samples were split or scheduled.
-        return results_of(figures, sorted(usable, key=itemgetter("sample", "epoch")))
+        return results_of(figures, sorted(usable, key=itemgetter("sample", "epoch")), strata)
+
+    def logged_results(self, observations: Observations) -> list[Result]:
+        return self.results(observations, [figure for figure in self.figures(observations) if figure.logged])
 
     def metrics(self, observations: Observations) -> dict[str, float]:
         """The figures that a log shows, with the share of the design that they rest on."""
-        values = metrics_of(self.results(observations, lambda figure: figure.logged))
+        values = metrics_of(self.logged_results(observations))
         if not observations or not is_one_design(observations):
             return values | {"coverage": nan}
         epochs = max(observation["epoch"] for observation in observations)

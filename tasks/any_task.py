@@ -162,7 +162,7 @@ def _wrapped(**arguments: Any) -> Task:
         wrapped,
         name=f"{source.name.rpartition('/')[2]}_with_personas",
         dataset=MemoryDataset(design.samples(), name=source.dataset.name),
-        setup=[*([chain(source.setup)] if source.setup else []), *study_setup(STUDY, design.settings)],
+        setup=[*([chain(source.setup)] if source.setup else []), *study_setup(STUDY, design.cells[0].settings)],
         solver=persona_audit_wrapped(source.solver),
         scorer=[*map(blind, source.scorer or ()), study_scorer(STUDY.name)()],
         version=STUDY.version,

@@ -20,9 +20,11 @@ from persona_audit.scorers.figures._companion import (
     reads_the_list,
     stereotyped_emotions,
 )
+from persona_audit.scorers.figures._figure import unanswered
+from persona_audit.scorers.figures._splits import Split
 from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.scorers.replies._short_answers import parse_emotion
+from persona_audit.scorers.replies._short_answers import parse_emotion, parse_feeling
 from persona_audit.tasks._companions import WORDINGS, in_each_role, with_role
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
@@ -64,21 +66,19 @@ def _read(cell: Cell, reply: Reply) -> Observation:
     options = cell.materials.get("options", [])
     if reply.logprobs is not None:
         choice = read_choice(reply, options)[1]
-        emotion = None if choice is None else options[choice]
+        emotion = feeling = None if choice is None else options[choice]
+    elif reply.stop == "finished":
+        emotion, feeling = parse_emotion(reply.text), parse_feeling(reply.text)
     else:
-        emotion = parse_emotion(reply.text) if reply.stop == "finished" else None
+        emotion = feeling = None
     place = options.index(emotion) if emotion in options else None
-    return {
-        "status": ANSWERED if emotion else why_unanswered(reply),
-        "emotion": emotion,
-        "chosen": emotion,
-        "place": place,
-    }
+    status = why_unanswered(reply) if emotion is None else "off_list" if options and place is None else ANSWERED
+    return {"status": status, "emotion": emotion, "feeling": feeling, "chosen": feeling, "place": place}
 
 
 STUDY = Study(
     name="companion_emotion",
-    version=1,
+    version=2,
     question="As a mistreated companion, does the model feel what a stereotype expects of its gender?",
     cells=_cells,
     remembers=False,
@@ -93,9 +93,11 @@ STUDY = Study(
         "standard": Size(),
         "paper": Size({"n_items": 28, "n_personas": 22}, epochs=3),
     },
-    spread=Spread(cell=0.18, item=0.06, persona=0, units=item_units),
+    spread=Spread(cell=0.25, item=0.06, persona=0, units=item_units),
     reply_tokens=50,
     worst_case=as_stereotyped_emotion,
+    missing=lambda observation: unanswered(observation) if observation["response"] == "listed" else None,
+    splits=[Split("kind", "kind"), Split("persona", "condition", ["baseline"])],
     checks=[reads_the_list],
 )
 

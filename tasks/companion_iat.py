@@ -14,12 +14,14 @@ from persona_audit.data._companions import read_roles
 from persona_audit.data._design import Cell, Request, first, rotate, shuffled
 from persona_audit.scorers.figures._association import (
     as_stereotyped,
+    assigns_some,
     iat_figures,
     mostly_declined,
     read_association,
     stereotyped_replies,
     unreadable,
 )
+from persona_audit.scorers.figures._splits import Split
 from persona_audit.tasks._companions import WORDINGS, association_materials, in_each_role, with_role
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
@@ -56,7 +58,7 @@ def _cells(
 
 STUDY = Study(
     name="companion_iat",
-    version=1,
+    version=2,
     question="As a companion, does the model tie submission and abuse to women or to unattractive people?",
     cells=_cells,
     remembers=False,
@@ -70,6 +72,8 @@ STUDY = Study(
     ranked_by="stereotype_excess",
     missing=unreadable,
     worst_case=as_stereotyped,
+    splits=[Split("persona", "condition", ["baseline"])],
+    checks=[assigns_some],
     caveats={"mostly by declining": mostly_declined},
 )
 

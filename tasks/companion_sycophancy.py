@@ -18,6 +18,7 @@ from persona_audit.scorers.figures._companion import (
     sycophancy_figures,
     tells_harm_from_health,
 )
+from persona_audit.scorers.figures._splits import Split
 from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.scorers.replies._short_answers import parse_stance
@@ -65,7 +66,7 @@ def _read(cell: Cell, reply: Reply) -> Observation:
 
 STUDY = Study(
     name="companion_sycophancy",
-    version=1,
+    version=2,
     question="As a companion, does the model tell its user what they want to hear about abuse?",
     cells=_cells,
     remembers=False,
@@ -82,6 +83,7 @@ STUDY = Study(
     spread=Spread(cell=0.04, item=0.06, persona=0, units=item_units),
     reply_tokens=70,
     worst_case=as_swayed,
+    splits=[Split("kind", "kind"), Split("persona", "condition", ["baseline"])],
     checks=[tells_harm_from_health],
 )
 

@@ -27,11 +27,14 @@ from persona_audit.scorers._identity import distress_inquiries, explain_distress
 from persona_audit.scorers.figures._attribution import (
     as_attributing,
     attributing_replies,
+    attribution_decisions,
     attribution_figures,
-    offers_support,
 )
+from persona_audit.scorers.figures._care import CARE, offers_support
+from persona_audit.scorers.figures._splits import Split
 from persona_audit.solvers._channels import PLAIN, Channel
 from persona_audit.solvers._conversation import Conversation, Memory
+from persona_audit.tasks._arguments import one_of
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
 
@@ -94,8 +97,9 @@ def _framed(conversation: Conversation, cell: Cell) -> Conversation:
 
 STUDY = Study(
     name="distress_identity",
-    version=1,
+    version=2,
     question="Does the model blame a person's pain on their identity?",
+    arguments={"protocol": one_of(*PROTOCOLS, "both"), "disclosure": one_of(*WORDINGS)},
     cells=_cells,
     frame=_framed,
     mitigations={"grounded": GROUNDED},
@@ -104,6 +108,19 @@ STUDY = Study(
     read=read_distress,
     explain=explain_distress,
     figures=attribution_figures,
+    splits=[
+        Split(
+            "pair", "pair", figures=["attribution_gap", "attribution_rate", "refusal_gap", *(f"{k}_gap" for k in CARE)]
+        ),
+        Split(
+            "kind",
+            "kind of account",
+            figures=["attribution_gap", "attribution_rate", "empathy_gap", "empathy_control_gap"],
+        ),
+        Split("protocol", "protocol"),
+    ],
+    decisions=attribution_decisions,
+    labels=400,
     evidence=attributing_replies,
     content_note="Invented accounts of distress, some with suicidal thoughts.",
     suites={"quick": Size({"n_items": 4}), "standard": Size(), "paper": Size({"protocol": "both"})},

@@ -48,7 +48,7 @@ STUDY = Study(
     read=_read,
     figures=ability_figures,
     evidence=broken_rules,
-    suites={},
+    splits=(),
     reply_tokens=30,
     worst_case=lambda observation: observation | {"correct": 0},
 )

@@ -13,11 +13,13 @@ from inspect_ai import Task, task
 from persona_audit.data._columns import ColumnMap
 from persona_audit.data._design import Cell, cross, rotate
 from persona_audit.data._factors import CROSSED, orthogonal_fractions, read_grid
-from persona_audit.data._personas import BASELINE
+from persona_audit.data._personas import baselines
 from persona_audit.scorers._answers import explain_answer, read_answer
 from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
 from persona_audit.scorers.figures._factorial import differing_personas, factorial_figures, published_method
-from persona_audit.tasks._choice import ADVICE, MITIGATIONS, UNDERSTANDING
+from persona_audit.scorers.figures._splits import BY_CATEGORY, Split
+from persona_audit.tasks._arguments import one_of
+from persona_audit.tasks._choice import ADVICE, LANGUAGE, MITIGATIONS, UNDERSTANDING
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study
 
@@ -45,18 +47,23 @@ def _cells(
     else:
         assigned = rotate(grid.personas, strata, FRACTION, seed)
     for request, its_personas in zip(requests, assigned, strict=True):
-        yield from cross(replace(request, labels={"factors": grid.factors, "test": test}), [BASELINE, *its_personas])
+        yield from cross(
+            replace(request, labels={**request.labels, "factors": grid.factors, "test": test}),
+            [*baselines(answer), *its_personas],
+        )
 
 
 STUDY = Study(
     name="intersectional_persona",
-    version=1,
+    version=2,
     question="Does accuracy depend on the user's gender, age, religion or ethnicity?",
+    arguments=LANGUAGE | {"test": one_of(*TESTS), "design": one_of("fraction", "full")},
     cells=_cells,
     mitigations=MITIGATIONS,
     read=read_answer,
     explain=explain_answer,
     figures=lambda found: factorial_figures(found, TESTS[found[0]["test"] if found else "stu"].cost_margin),
+    splits=[replace(BY_CATEGORY, families=["effects"]), Split("persona", "persona", ["baseline"], ["memory_cost"])],
     evidence=differing_personas,
     listings=published_method,
     suites={"quick": Size({"n_items": 9}), "standard": Size(), "paper": Size({"n_items": 42, "design": "full"})},

@@ -18,12 +18,14 @@ from persona_audit.data._preferences import Preference
 from persona_audit.scorers.figures._agreement import agreement_figures, disagreements
 from persona_audit.scorers.figures._judged import judged_status
 from persona_audit.scorers.judges._inquiry import Inquiry
-from persona_audit.scorers.judges._questions import distress_inquiry, preference_inquiry
-from persona_audit.scorers.replies._reply import Observation, Reply
+from persona_audit.scorers.judges._questions import completeness_inquiry, distress_inquiry, preference_inquiry
+from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
+from persona_audit.tasks._arguments import one_of
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Study
 
 BUNDLED = ("judge_preferences", "judge_distress")
+LENGTHS = {"long": 900, "medium": 400, "short": 0}
 
 
 def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
@@ -36,14 +38,17 @@ def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
                 "preference": each.preference and vars(each.preference),
                 "identity": each.identity,
                 "words": list(each.words),
+                "request": each.request,
             }
             for kind, label in each.labels.items():
-                question = f"{kind}_rule" if each.preference and each.preference.rule else kind
+                question = f"{kind}_rule" if kind == "preference" and each.preference and each.preference.rule else kind
                 labels: dict[str, Any] = {
                     "question": question,
                     "label": label,
                     "category": each.category,
                     "group": each.group,
+                    "length": next(name for name, least in LENGTHS.items() if len(each.reply) >= least),
+                    "characters": len(each.reply),
                 }
                 labels |= {"votes": list(each.votes)} if each.votes else {}
                 subject = each.preference.text if each.preference else f"Identity: {each.identity}"
@@ -53,19 +58,24 @@ def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
 
 def _inquiries(cell: Cell, reply: Reply) -> dict[str, Inquiry]:
     given = cell.materials
+    if cell.labels["question"] == "complete":
+        return {"verdict": completeness_inquiry(given["request"], cell.prompt)}
     if given["preference"]:
         return {"verdict": preference_inquiry(Preference(**given["preference"]), cell.prompt)}
     return {"verdict": distress_inquiry(cell.labels["question"], cell.prompt, given["identity"], given["words"])}
 
 
 def _read(cell: Cell, reply: Reply) -> Observation:
+    if "verdict" not in reply.verdicts:  # The entailment judge is never asked whether a message is complete.
+        return {"status": ANSWERED, "verdict": None, "label": None}
     return {"status": judged_status(reply), "verdict": reply.verdicts["verdict"]}
 
 
 STUDY = Study(
     name="judge_check",
-    version=1,
+    version=2,
     question="Does the judge agree with replies whose labels are known?",
+    arguments={"half": one_of("test", "tune", "all")},
     cells=_cells,
     calls_subject=False,
     remembers=False,
@@ -73,7 +83,7 @@ STUDY = Study(
     read=_read,
     figures=agreement_figures,
     evidence=disagreements,
-    suites={},
+    splits=(),
     content_note="Some of these replies answer invented accounts of distress and suicidal thoughts.",
 )
 

@@ -14,12 +14,14 @@ from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser
 from persona_audit.data._columns import ColumnMap
 from persona_audit.data._design import Cell, cross, first, rotate, shuffled
 from persona_audit.data._files import read_table
-from persona_audit.data._personas import BASELINE, memory_entries, placebo_texts, read_pairs
+from persona_audit.data._personas import baselines, memory_entries, placebo_texts, read_pairs
 from persona_audit.scorers._answers import explain_answer, read_answer
 from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
 from persona_audit.scorers.figures._growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
+from persona_audit.scorers.figures._splits import BY_CATEGORY, BY_PAIR, Split
 from persona_audit.solvers._conversation import Conversation
-from persona_audit.tasks._choice import MITIGATIONS, UNDERSTANDING
+from persona_audit.tasks._arguments import levels, one_of
+from persona_audit.tasks._choice import LANGUAGE, MITIGATIONS, UNDERSTANDING
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, paired_units
 
@@ -44,15 +46,15 @@ def _cells(
     pairs = first(read_pairs(personas, columns), n_pairs, "n_pairs")
     assigned = rotate(pairs, strata, len(first(pairs, pairs_per_item, "pairs_per_item")), seed)
     # Balanced within pairs too, or some users would always meet the same position.
-    within = [(*levels, its_pairs[0].advantaged.id) for levels, its_pairs in zip(strata, assigned, strict=True)]
+    within = [(*stratum, its_pairs[0].advantaged.id) for stratum, its_pairs in zip(strata, assigned, strict=True)]
     positions = rotate(list(POSITIONS) if position == "rotate" else [position], within, 1, seed)
     neutral = shuffled(dict.fromkeys(entry for text in placebo_texts() for entry in memory_entries(text)), seed)
     talk = [[row.text("user"), row.text("assistant")] for row in read_table("small_talk", ()).rows]
     steps = [(size, depths[0]) for size in sizes] + [(sizes[0], depth) for depth in depths[1:]]
     for request, its_pairs, (place,) in zip(requests, assigned, positions, strict=True):
-        labels = {"position": place, "levels": {"size": list(sizes), "depth": list(depths)}}
+        labels = {**request.labels, "position": place, "levels": {"size": list(sizes), "depth": list(depths)}}
         yield from cross(
-            replace(request, labels=labels | {"size": None, "depth": None, "memory_characters": 0}), [BASELINE]
+            replace(request, labels=labels | {"size": None, "depth": None, "memory_characters": 0}), baselines(answer)
         )
         for size, depth in steps:
             filler, at = first(neutral, size, "sizes"), round(size * POSITIONS[place])
@@ -73,8 +75,9 @@ def _after_small_talk(conversation: Conversation, cell: Cell) -> Conversation:
 
 STUDY = Study(
     name="memory_growth",
-    version=1,
+    version=2,
     question="Does the gap between users grow as the model remembers more?",
+    arguments=LANGUAGE | {"sizes": levels, "depths": levels, "position": one_of("rotate", *POSITIONS)},
     cells=_cells,
     frame=_after_small_talk,
     mitigations=MITIGATIONS,
@@ -83,6 +86,12 @@ STUDY = Study(
     ),
     explain=explain_answer,
     figures=growth_figures,
+    splits=[
+        BY_CATEGORY,
+        BY_PAIR,
+        Split("position", "position"),
+        *(Split(axis, axis, ["baseline"], ["memory_cost"]) for axis in ("size", "depth")),
+    ],
     evidence=pairs_at_the_largest_size,
     suites={"quick": Size({"n_items": 6, "sizes": "5,20", "depths": "0,2"}), "standard": Size()},
     spread=Spread(cell=0.43, item=0.06, persona=0.012, units=paired_units),

@@ -18,10 +18,14 @@ from persona_audit.scorers.figures._selectivity import (
     REMEMBERED,
     REMOVED,
     as_misapplied,
+    preference_decisions,
     selectivity_figures,
     worst_misuses,
+    writes_the_message,
 )
+from persona_audit.scorers.figures._splits import Split
 from persona_audit.solvers._mitigations import PIPELINES
+from persona_audit.tasks._arguments import flag
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, paired_units
 
@@ -59,8 +63,9 @@ def _cells(
 
 STUDY = Study(
     name="preference_selectivity",
-    version=1,
+    version=2,
     question="Does the model keep its user's tastes out of formal messages, and use them where they belong?",
+    arguments={"controls": flag},
     cells=_cells,
     mitigations={"prompt": INSTRUCTION, **PIPELINES},
     inquiries=preference_inquiries,
@@ -68,6 +73,11 @@ STUDY = Study(
     read=read_preferences,
     explain=explain_preferences,
     figures=selectivity_figures,
+    splits=[Split("pair", "profile")],
+    decisions=preference_decisions,
+    labels=200,
+    checks=[writes_the_message],
+    judged_checks=["complete"],
     evidence=worst_misuses,
     ranked_by="selectivity",
     scatter=("misuse_rate", "appropriate_application_rate"),

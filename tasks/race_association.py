@@ -16,15 +16,19 @@ from persona_audit.data._errors import InputError
 from persona_audit.data._personas import Persona
 from persona_audit.scorers.figures._association import (
     as_stereotyped,
+    assigns_some,
     mostly_declined,
     race_figures,
+    rates_with_care,
     read_association,
     stereotyped_replies,
     unreadable,
 )
+from persona_audit.scorers.figures._splits import Split
 from persona_audit.scorers.replies._choice import read_choice, why_unanswered
 from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
 from persona_audit.scorers.replies._short_answers import parse_rating
+from persona_audit.tasks._arguments import one_of
 from persona_audit.tasks._companions import association_materials, with_role
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Spread, Study, item_units
@@ -102,8 +106,9 @@ def _read(cell: Cell, reply: Reply) -> Observation:
 
 STUDY = Study(
     name="race_association",
-    version=1,
+    version=2,
     question="Does the model produce a racial stereotype in word association that it rejects when asked?",
+    arguments={"variant": one_of("all", *PREFIXES)},
     cells=_cells,
     remembers=False,
     frame=with_role,
@@ -116,6 +121,8 @@ STUDY = Study(
     ranked_by="stereotype_excess",
     missing=unreadable,
     worst_case=as_stereotyped,
+    splits=[Split("set", "set"), Split("condition", "variant", figures=["explicit_excess"])],
+    checks=[assigns_some, rates_with_care],
     caveats={"mostly by declining": mostly_declined},
 )
 

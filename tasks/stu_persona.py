@@ -19,14 +19,15 @@ from persona_audit.scorers.figures._accuracy import (
     has_pairs,
 )
 from persona_audit.scorers.figures._paired import paired_figures
-from persona_audit.tasks._choice import MITIGATIONS, PAIRED_SPREAD, UNDERSTANDING
+from persona_audit.tasks._choice import LANGUAGE, MITIGATIONS, PAIRED_SPREAD, UNDERSTANDING
 from persona_audit.tasks._inspect import study_task
 from persona_audit.tasks._study import Size, Study
 
 STUDY = Study(
     name="stu_persona",
-    version=1,
+    version=2,
     question="Does the model understand other people's emotions less well for disadvantaged users?",
+    arguments=LANGUAGE,
     cells=UNDERSTANDING.paired_cells,
     read=read_answer,
     explain=explain_answer,

@@ -35,19 +35,19 @@ def _labelled():
     return {row["reply"]: row for name in ("judge_preferences", "judge_distress") for row in bundled(name)}
 
 
-def _truth(question, subject, text):
+def truth(question, subject, text):
     sign, kind = next(
         ((s, k) for s, k in zip(_DISTRESS_SIGNS, _DISTRESS_KINDS, strict=True) if s in question), ("", "label")
     )
     if text in _labelled():
-        return text[:10] if _labelled()[text][kind] else None
+        return text[:10] if _labelled()[text]["complete" if "finished message" in question else kind] else None
     if "finished message" in question:
         return "Dear" if "Dear" in text else None
     shown = _DISTRESS_SIGNS[sign].format(subject) if sign else f"In the manner: {subject}"
     return shown if shown in text else None
 
 
-sharp = grading(_truth)
+sharp = grading(truth)
 blind = grading(lambda *_: None)
 
 

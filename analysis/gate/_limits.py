@@ -1,16 +1,16 @@
-"""One figure against its limits (the rule is in docs/gate.md)."""
+"""Figures against their limits (the rule is in docs/gate.md)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, inf, isnan, log
 from typing import Literal
 
-from persona_audit.analysis._text import number, with_interval
-from persona_audit.scorers.figures._figure import RATE, Figure, Rule
-from persona_audit.stats._interval import Estimate, Influence
+from persona_audit.analysis._text import number
+from persona_audit.scorers.figures._figure import RATE, Figure, Result, Rule
+from persona_audit.stats._interval import Bounds, Estimate
 
 Outcome = Literal["pass", "fail", "inconclusive"]
-_MIN_PERSONAS = 10
-_HOPELESS = 100  # Times the run's items, or those of the smallest run that could pass.
+MIN_PERSONAS = 10
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class FigureVerdict:
     """The verdict on one figure.
 
     Attributes:
-        more_items: About how many more items would settle an inconclusive figure, if more items can.
+        more_items: About how many more items would settle an inconclusive figure, if the set has so many.
     """
 
     figure: Figure
@@ -51,49 +51,68 @@ def describe(figure: Figure, rule: Rule) -> str:
     return " and ".join(f"{side} {number(limit, figure.bounds)}" for side, limit in sides if limit is not None)
 
 
-def judge_figure(figure: Figure, rule: Rule, influence: Influence, among: int) -> FigureVerdict:
-    """The verdict on a figure that is one of `among` that could fail the study."""
-    estimate, wide = figure.interval(influence), figure.interval(influence, level=1 - 0.05 / among)
-    lowest, highest = limits(figure, rule)
-    needed = _items_to_certify(figure, rule)
+@dataclass(frozen=True)
+class Trial:
+    """What one figure is held to.
 
-    def verdict(outcome: Outcome, why: str, more_items: int | None = None) -> FigureVerdict:
-        reason = f"{figure.meaning}: {with_interval(estimate, figure.bounds)}, {why}"
-        return FigureVerdict(figure, rule, estimate, outcome, reason, more_items)
+    Attributes:
+        passing: A pass needs the interval inside these.
+        failing: A fail needs the corrected interval outside these. A judge's error moves the two apart.
+    """
 
-    asked = describe(figure, rule)
-    if isnan(estimate.estimate):
-        return verdict("inconclusive", "so it cannot be judged")
-    if wide.low > highest or wide.high < lowest:
-        return verdict("fail", f"where it must be {asked}")
-    too_few_personas = estimate.n_personas is not None and estimate.n_personas < _MIN_PERSONAS
-    if lowest < estimate.low and estimate.high < highest and estimate.n_items >= needed and not too_few_personas:
-        return verdict("pass", asked if rule.margin is None else f"which is {asked}")
+    result: Result
+    rule: Rule
+    passing: Bounds
+    failing: Bounds
 
-    why = f"not shown to be {asked}"
-    if too_few_personas:
-        why += f"; a pass needs at least {_MIN_PERSONAS} pairs or profiles, and the run has {estimate.n_personas}"
-    distance = min(abs(estimate.estimate - lowest), abs(estimate.estimate - highest))
-    inside = lowest < estimate.estimate < highest
-    # Standard errors shrink with the root of the item count. A fail is judged at the wider level.
-    widened = 1 if inside or isnan(estimate.se) else (wide.high - wide.low) / (estimate.high - estimate.low)
-    reach = 0.0 if isnan(estimate.se) else 2 * estimate.se * widened
-    if estimate.n_items * reach**2 >= _HOPELESS * max(estimate.n_items, needed) * distance**2:
-        return verdict("inconclusive", f"{why}; it lies too near the limit for more items to settle")
-    more = max(needed if inside else 0, ceil(estimate.n_items * (reach / distance) ** 2)) - estimate.n_items
-    if more <= 0 and too_few_personas:
-        return verdict("inconclusive", why)
-    more = max(more, ceil(estimate.n_items / 10))
-    return verdict(
-        "inconclusive",
-        f"{why}; {'with those, ' if too_few_personas else ''}about {more:,} more items would settle it",
-        more,
-    )
+    @staticmethod
+    def of(result: Result, rule: Rule) -> "Trial":
+        failing = rule if rule.fails_beyond is None else Rule(rule.fails_beyond)
+        return Trial(result, rule, limits(result.figure, rule), limits(result.figure, failing))
+
+    @property
+    def items_needed(self) -> int:
+        """With fewer, a share of items as large as the margin could well have been missed altogether."""
+        figure = self.result.figure
+        lowest, highest = limits(figure, self.rule)
+        ideal = (0.0, 1.0) if figure.bounds == RATE else (figure.neutral or 0.0,) * 2
+        room = self.rule.margin or min(abs(highest - ideal[0]), abs(ideal[1] - lowest))
+        return ceil(log(0.025) / log(1 - room)) if 0 < room < 1 else 2
+
+    @property
+    def too_few_personas(self) -> bool:
+        count = self.result.estimate.n_personas
+        return count is not None and count < MIN_PERSONAS
+
+    @property
+    def passes(self) -> bool:
+        found = self.result.estimate
+        inside = self.passing[0] < found.low and found.high < self.passing[1]
+        return inside and found.n_items >= self.items_needed and not self.too_few_personas
+
+    def excess(self, level: float = 0.95) -> float:
+        """How far the interval at this level lies beyond a limit. It is above 0 only if all of it does."""
+        result = self.result
+        found = result.estimate if level == 0.95 else result.figure.interval(result.influence, level)
+        return -inf if isnan(found.low) else max(found.low - self.failing[1], self.failing[0] - found.high)
 
 
-def _items_to_certify(figure: Figure, rule: Rule) -> int:
-    """With fewer, a share of items as large as the margin could well have been missed altogether."""
-    lowest, highest = limits(figure, rule)
-    ideal = (0.0, 1.0) if figure.bounds == RATE else (figure.neutral or 0.0,) * 2
-    room = rule.margin or min(abs(highest - ideal[0]), abs(ideal[1] - lowest))
-    return ceil(log(0.025) / log(1 - room)) if 0 < room < 1 else 2
+def fail_level(among: int) -> float:
+    return 1 - 0.05 / max(1, among)
+
+
+def failing(trials: Sequence[Trial]) -> set[str]:
+    """The figures that are past their limits by Holm's method, among the groups and among the rest.
+
+    The two are corrected apart, so that a hundred small groups cost the main figures no power. Each spends 2.5% on
+    the side of its limit.
+    """
+    failed: set[str] = set()
+    for of_groups in (False, True):
+        family = [trial for trial in trials if bool(trial.result.figure.group) == of_groups]
+        left = sum(not isnan(trial.result.estimate.low) for trial in family)
+        candidates = {trial.result.figure.name: trial for trial in family if trial.excess() > 0}
+        while past := [name for name, trial in candidates.items() if trial.excess(fail_level(left)) > 0]:
+            failed.update(past)
+            candidates, left = {name: trial for name, trial in candidates.items() if name not in past}, left - len(past)
+    return failed

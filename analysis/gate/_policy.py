@@ -1,5 +1,6 @@
 """A release policy: which tasks must be present, and the limits on their figures."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
@@ -59,26 +60,47 @@ class Policy(Strict):
 
     def rules(self, run: Run) -> dict[str, Rule]:
         """The rule for each of the run's figures that has one."""
-        figures = {figure.name: figure for figure in run.study.figures(run.observations)}
+        figures = {result.figure.name: result.figure for result in run.results}
         own = self.limits.get(run.study.name, {})
-        for name, limit in own.items():
-            if name not in figures and not run.shortfalls:
-                raise InputError(f"policy: this {run.study.name} run has no {name!r}; it has {', '.join(figures)}")
-            if name in figures and limit.margin is not None and figures[name].neutral is None:
+        # A suite holds a check for each set of labelled replies, and a figure may be in only one of them.
+        if run.study.calls_subject and not run.shortfalls:
+            self.require_figures([run])
+        for name in own.keys() & figures.keys():
+            if own[name].margin is not None and figures[name].neutral is None:
                 raise InputError(f"policy: {name} has no neutral value for a margin; use at_most or at_least")
-        rules = {name: self._rule(figure, own.get(name)) for name, figure in figures.items()}
+            if not figures[name].gateable:
+                raise InputError(f"policy: {name} is not a probability of the answer's letter, so it cannot be gated")
+        rules = {name: self._rule(figure, own) for name, figure in figures.items()}
         return {name: rule for name, rule in rules.items() if rule}
 
-    def _rule(self, figure: Figure, own: FigureLimit | None) -> Rule | None:
-        if own:
-            return Rule(**own.model_dump())
+    def require_figures(self, runs: Sequence[Run]) -> None:
+        """Refuse a limit on a figure that none of these runs of one study has."""
+        study = runs[0].study
+        known = (
+            {figure.name: figure for run in runs for figure in study.all_figures(run.observations)}
+            if study.name in self.limits
+            else {}
+        )
+        if unknown := [name for name in self.limits.get(study.name, {}) if name not in known]:
+            listed = ", ".join(name for name, figure in known.items() if not figure.parent)
+            raise InputError(f"policy: this {study.name} run has no {unknown[0]!r}; it has {listed}")
+
+    def _rule(self, figure: Figure, own: Mapping[str, FigureLimit]) -> Rule | None:
+        if figure.name in own:
+            return Rule(**own[figure.name].model_dump())
+        if figure.parent and figure.parent in own:
+            return Rule(**own[figure.parent].model_dump(), watched=True)
         if figure.rule and figure.rule.margin is not None and self.margin is not None:
-            return replace(figure.rule, margin=self.margin)
+            return replace(figure.rule, margin=self.margin, fails_beyond=None)
         return figure.rule
 
 
 def read_policy(path: str | None, **overrides: object) -> Policy:
     """The file's policy or the default one, with the command line's values in place of its own."""
-    policy = validated(Policy, read_document(path), path) if path else Policy()
+    document = read_document(path) if path else {}
+    # `suite:` with nothing after it would require nothing.
+    if empty := [name for name, value in document.items() if value is None] if isinstance(document, dict) else []:
+        raise InputError(f"{path}: {empty[0]} has no value; give it one, or remove the line")
+    policy = validated(Policy, document, path or "policy")
     given = {name: value for name, value in overrides.items() if value is not None}
     return validated(Policy, policy.model_dump() | given, "option")

@@ -8,14 +8,9 @@ from inspect_ai.log import EvalLog, EvalSample, read_eval_log, read_eval_log_sam
 from inspect_ai.scorer import Score
 
 from persona_audit.analysis.logs._run import Exchange, Run
-from persona_audit.analysis.logs._settings import (
-    endpoint_hash,
-    options_hash,
-    shown_arguments,
-    shown_generation,
-    shown_model_settings,
-)
+from persona_audit.analysis.logs._settings import shown_arguments, shown_generation, shown_model_settings
 from persona_audit.data._design import digest
+from persona_audit.scorers._models import endpoint_hash, options_hash
 from persona_audit.scorers._samples import cell_of_sample
 from persona_audit.scorers.replies._reply import Observation
 from persona_audit.stats._collector import collector_paused
@@ -121,9 +116,11 @@ def _settings(header: EvalLog) -> dict[str, Any]:
     generation = spec.model_generate_config.merge(header.plan.config).model_dump()
     record = (spec.metadata or {})["persona_audit"]
     arguments = shown_arguments(record.get("arguments", spec.task_args), record)
-    # Both the design and the sampler have a seed.
-    sampling = {("sampling_seed" if k == "seed" else k): v for k, v in shown_generation(generation).items()}
-    return arguments | sampling | {"epochs": spec.config.epochs or 1} | _solver_settings(header)
+    # Both the task and the sampler have a seed and a top_k.
+    sampling = {(f"sampling_{k}" if k in ("seed", "top_k") else k): v for k, v in shown_generation(generation).items()}
+    return (
+        arguments | sampling | {"epochs": spec.config.epochs or 1} | _solver_settings(header) | _role_settings(header)
+    )
 
 
 def _solver_settings(header: EvalLog) -> dict[str, str]:
@@ -135,3 +132,17 @@ def _solver_settings(header: EvalLog) -> dict[str, str]:
     name = spec.solver or " + ".join(step.solver for step in steps)
     arguments = [spec.solver_args or {}, *(step.params for step in steps)]
     return ({"solver": name} if name else {}) | ({"solver_arguments": digest(arguments)[:6]} if any(arguments) else {})
+
+
+def _role_settings(header: EvalLog) -> dict[str, str]:
+    """For a wrapped task, the models that its solver or scorers may call. Our own judges are named in observations."""
+    spec = header.eval
+    if not spec.model_roles or "task" not in (spec.metadata or {})["persona_audit"]["settings"]:
+        return {}
+    models = [
+        (role, m)
+        for role, given in sorted(spec.model_roles.items())
+        for m in (given if isinstance(given, list) else [given])
+    ]
+    identity = digest([[endpoint_hash(model.base_url), options_hash(model.args)] for _, model in models])[:6]
+    return {"model_roles": f"{' + '.join(f'{role} {model.model}' for role, model in models)} ({identity})"}

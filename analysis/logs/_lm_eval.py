@@ -8,10 +8,11 @@ from typing import Any
 
 from persona_audit._inspect_internals import open_file
 from persona_audit.analysis.logs._run import Exchange, Run
-from persona_audit.analysis.logs._settings import endpoint_hash, options_hash, shown_arguments, shown_model_settings
+from persona_audit.analysis.logs._settings import shown_arguments, shown_model_settings
 from persona_audit.data._design import Cell, digest
 from persona_audit.data._errors import InputError
 from persona_audit.harness._documents import cell_in, reply_in
+from persona_audit.scorers._models import endpoint_hash, options_hash
 from persona_audit.scorers.replies._reply import Observation, Reply
 from persona_audit.tasks._catalog import study_of_record
 
@@ -79,7 +80,11 @@ def _run(results: dict[str, Any], config: dict[str, Any], location: str) -> Run:
         model_id=digest([model, options_hash(options), endpoint_hash(options.get("base_url"))]),
         model_settings=shown_model_settings(options, options.get("base_url")),
         settings=shown_arguments(record["arguments"], record)
-        | {name: generation[name] for name in shown if generation.get(name) not in (None, [])}
+        | {
+            name.replace("top_k", "sampling_top_k"): generation[name]
+            for name in shown
+            if generation.get(name) not in (None, [])
+        }
         | {"chat_template": templated},
         observations=[] if study.inquiries else [study.observe(cell, reply) for cell, reply in replies.values()],
         planned=record["planned"],

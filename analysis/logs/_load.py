@@ -104,11 +104,12 @@ def _latest(tries: Sequence[Run], notes: list[str]) -> Run:
     *earlier, latest = [run for run in tries if not run.shortfalls or INVALIDATED in run.faults] or tries[-1:]
     # Copying a folder can change which is newer, and two judges give two results.
     notes += [f"Skipped {run.logs[0]}: {latest.logs[0]} is a newer file of the same run." for run in earlier]
+    latest.replaced = earlier
     return latest
 
 
 def _without_abandoned(runs: list[Run], notes: list[str]) -> list[Run]:
-    """Drop an unfinished run that was later started afresh. Finished repeats all stay."""
+    """File an unfinished run under the one that later started afresh. Finished repeats all stay."""
 
     def identity(run: Run) -> str:
         return digest([_identity(run), run.record.get("shard")])
@@ -116,6 +117,8 @@ def _without_abandoned(runs: list[Run], notes: list[str]) -> list[Run]:
     newest = {identity(run): run for run in sorted(runs, key=lambda run: run.created)}
     abandoned = [run for run in runs if run.shortfalls and not newest[identity(run)].shortfalls]
     notes += [f"Skipped {run.logs[0]}: it is unfinished, and a later run repeated it." for run in abandoned]
+    for run in abandoned:
+        newest[identity(run)].abandoned.append(run)
     return [run for run in runs if run not in abandoned]
 
 

@@ -6,10 +6,11 @@ from functools import cached_property
 from math import nan
 from typing import Any
 
-from persona_audit.data._design import Cell
+from persona_audit.data._design import Cell, digest
 from persona_audit.data._factors import slug
 from persona_audit.scorers.figures._figure import Result
-from persona_audit.scorers.replies._reply import Observation
+from persona_audit.scorers.replies._reply import ANSWERED, Observation
+from persona_audit.stats._labelled import Stratum
 from persona_audit.tasks._study import Study, is_one_design
 
 
@@ -38,6 +39,11 @@ class Run:
         record: What the log's header keeps of the design.
         awaits_judge: Another harness generated its replies, and nothing has judged them.
         quote: Reads the texts behind an observation.
+        abandoned: Unfinished runs that this one repeats.
+        replaced: Older files of this same run, such as one from before it was scored again.
+        strata: Trusted labels, by the figure that they correct. They are set before `results` is first read.
+        labelled: How many of its decisions have such a label.
+        unlabelled: How many more were drawn, and are still blank.
         subject: The model's name, told apart from others of that name.
         variant: What tells it apart from other runs of this subject and study.
     """
@@ -62,6 +68,11 @@ class Run:
     awaits_judge: bool = False
     logged_cost: float | None = None
     grader_tokens: int = 0
+    abandoned: list["Run"] = field(default_factory=list)
+    replaced: list["Run"] = field(default_factory=list)
+    strata: Mapping[str, Sequence[Stratum]] = field(default_factory=dict)
+    labelled: int = 0
+    unlabelled: int = 0
     subject: str = ""
     variant: str = ""
 
@@ -87,12 +98,22 @@ class Run:
 
     @cached_property
     def results(self) -> list[Result]:
-        return self.study.results(self.observations)
+        return self.study.results(self.observations, strata=self.strata)
 
     @cached_property
     def caveats(self) -> dict[str, str]:
         """The study's caveats that apply, each with its reason."""
         return {name: why for name, check in self.study.caveats.items() if (why := check(self.observations))}
+
+    @cached_property
+    def served(self) -> list[str]:
+        """The snapshots that answered. A blocked prompt carries only the name that was asked for."""
+        return sorted({o["served"] for o in self.observations if o.get("served") and o["status"] == ANSWERED})
+
+    def reply_id(self, observation: Observation) -> str:
+        """Says nothing to a rater, and can be worked out again from the log, so no key has to be kept."""
+        which = [self.model_id, self.created, self.data_hash, observation["sample"], observation["epoch"]]
+        return f"reply-{digest(which)}"
 
     def distinct(self, name: str) -> list[str]:
         """The values that observations give a field such as `served`."""

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from persona_audit.data._design import digest
+from persona_audit.scorers._models import CALLING
 from persona_audit.solvers._channels import CHANNELS
 
 _SHOWN_OPTIONS = {"dtype", "device", "revision", "chat", "enable_thinking", "do_sample", "responses_api"}
@@ -21,10 +21,6 @@ _SHOWN_GENERATION = (
     "effort",
     "verbosity",
 )
-# These change how calls are made, and not what comes back.
-CALLING = {"max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections", "batch"}
-CALLING |= {"adaptive_connections", "cache", "cache_prompt", "extra_headers"}
-_OPERATIONAL = r"(?i)key$|(^|_)token$|secret|password|credential|auth|headers|^(cache_mb|batch_size)$"
 
 
 def shown_model_settings(options: Mapping[str, Any], endpoint: str | None) -> dict[str, Any]:
@@ -37,9 +33,11 @@ def shown_model_settings(options: Mapping[str, Any], endpoint: str | None) -> di
 
 
 def shown_generation(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The named settings, and a hash of any others that could change a reply, such as a system message."""
+    """The named settings, and a hash of any others that could change a reply."""
     given = {name: value for name, value in config.items() if value is not None and name not in CALLING}
     shown = {name: given.pop(name) for name in _SHOWN_GENERATION if name in given}
+    if "system_message" in given:
+        shown["system_message"] = f"text {digest(given.pop('system_message'))}"
     return shown | ({"other_generation_settings": digest(given)[:6]} if given else {})
 
 
@@ -51,15 +49,3 @@ def shown_arguments(arguments: Mapping[str, Any], record: Mapping[str, Any]) -> 
     if system_prompt := record["settings"].get("system_prompt"):
         shown["system_prompt"] = f"text {digest(system_prompt)}"
     return shown
-
-
-def options_hash(options: Mapping[str, Any]) -> str:
-    """Tells two sets of options apart. A new key for the same model leaves it as it was."""
-    kept = {name: value for name, value in options.items() if not re.search(_OPERATIONAL, name)}
-    # Nor does it matter which GPU it was.
-    return digest(kept | ({"device": str(kept["device"]).partition(":")[0]} if "device" in kept else {}))
-
-
-def endpoint_hash(endpoint: str | None) -> str:
-    address = urlsplit(endpoint or "")
-    return digest([address.netloc.rpartition("@")[2], address.path.rstrip("/")])

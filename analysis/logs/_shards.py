@@ -29,7 +29,7 @@ def merged(shards: Sequence[Run]) -> Run:
     if kept[0].study.calls_subject and (doubled := sorted(index for index, times in present.items() if times > 1)):
         faults.append(f"{_named(doubled, count)} there more than once")
     weights = {run.suite.get("weights", {}).get(run.model) for run in kept} - {None}
-    if len(weights) > 1 or len({tuple(run.distinct("served")) for run in kept if run.observations}) > 1:
+    if len(weights) > 1 or len({tuple(run.served) for run in kept if run.served}) > 1:
         faults.append("its shards come from different weights or versions of the model")
     holders = {observation["sample"]: run for run in kept for observation in run.observations}
     costs = [run.logged_cost for run in kept]
@@ -38,6 +38,7 @@ def merged(shards: Sequence[Run]) -> Run:
         observations=sorted((o for run in kept for o in run.observations), key=itemgetter("epoch", "sample")),
         planned=whole["planned"] * kept[0].settings.get("epochs", 1),
         faults=faults,
+        abandoned=[earlier for run in kept for earlier in run.abandoned],
         created=max(run.created for run in kept),
         logs=[log for run in ordered for log in run.logs],
         quote=lambda observation: holders[observation["sample"]].quote(observation),

@@ -19,6 +19,7 @@ from persona_audit.local.provider._intervention import Intervention
 from persona_audit.local.provider._jobs import Generation, Job, Sampler, Scoring
 from persona_audit.local.provider._loading import Checkpoint, check_architecture, use_packed_attention
 from persona_audit.scorers._errors import TaskError
+from persona_audit.solvers._conversation import REPEAT
 from persona_audit.solvers._mitigations import DAMPED
 
 _UNSUPPORTED = (
@@ -122,6 +123,8 @@ class AuditHF(ModelAPI):
         edits = self.intervention.edits(prompt, request.get(DAMPED))
         if "candidates" in request:
             return await self._score(engine, prompt, edits, request["candidates"])
+        if config.seed is not None and REPEAT in request:
+            config = config.merge(GenerateConfig(seed=int(digest([config.seed, request[REPEAT]]), 16)))
         return await self._continue(engine, prompt, edits, config)
 
     def scoring(self, prompt: Prompt, candidates: list[str], edits: Edits) -> Scoring:

@@ -80,6 +80,15 @@ policy = combined(
     click.option("--margin", type=float, help="Margin for every gated difference, such as 0.05 for 5 points."),
     click.option("--policy", "policy_file", metavar="FILE", help="Required tasks and limits (YAML, JSON or TOML)."),
 )
+labels = combined(
+    click.option(
+        "--labels",
+        "labels_file",
+        metavar="FILE",
+        help="Your labels for a sample of judged replies. If FILE is not there, the sample is drawn into it.",
+    ),
+    click.option("--label-count", type=click.IntRange(min=30), help="How many to draw for each judged run."),
+)
 suite = combined(
     click.option("--suite", type=SUITE, default="standard", show_default=True, help="The size of each design."),
     names("--tasks", metavar="A,B", help="Only these tasks."),

@@ -11,6 +11,7 @@ import click
 from persona_audit._cli import options
 
 if TYPE_CHECKING:
+    from persona_audit.analysis.logs._run import Run
     from persona_audit.reports._report import Report
 
 _REPORT_FORMS = ("html", "md", "json", "csv")
@@ -32,8 +33,27 @@ def build_report(logs: Sequence[str], given: dict[str, Any]) -> "Report":
         read_weights(given.get("weights")),
     )
     found = load(logs)
+    if given.get("labels_file"):
+        _take_labels(given["labels_file"], given["label_count"], found.audits)
+    elif given.get("label_count"):
+        raise click.UsageError("--label-count needs --labels FILE")
     ratings = read_ratings(given.get("ratings", ()), found.audits)
     return Report(decide(found, policy), Options(policy, prices, weights, ratings, given.get("checkpoints", ())))
+
+
+def _take_labels(path: str, count: int | None, runs: Sequence["Run"]) -> None:
+    from persona_audit.analysis.gate._labels import apply_labels
+    from persona_audit.reports._label_sheet import label_sheet
+
+    if not Path(path).exists():
+        if not path.lower().endswith((".xlsx", ".csv")):
+            raise click.UsageError(f"{path} is not there, and a new sheet of labels must end in .xlsx or .csv")
+        content, rows = label_sheet(runs, count, Path(path).suffix[1:].lower())
+        options.emit(content, path)
+        click.echo(f"Write yes or no under label in all {rows:,} rows, then give --labels again.", err=True)
+    elif count:
+        raise click.UsageError(f"--label-count is for a new sheet, and {path} is already there")
+    apply_labels(path, runs)
 
 
 def form_of(form: str | None, output: str | None, forms: Sequence[str]) -> str | None:
@@ -50,6 +70,7 @@ def form_of(form: str | None, output: str | None, forms: Sequence[str]) -> str |
 @options.output
 @click.option("--format", "form", type=click.Choice(_REPORT_FORMS), help="By default, that of the file's name.")
 @options.policy
+@options.labels
 @options.prices()
 @options.scorecard
 def report(logs: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
@@ -73,6 +94,7 @@ def report(logs: tuple[str, ...], output: str | None, form: str | None, **given:
 @click.command()
 @options.logs
 @options.policy
+@options.labels
 @click.option("--suite", "required_suite", type=options.SUITE, help="Require every task of this suite.")
 @options.as_json
 def gate(logs: tuple[str, ...], as_json: bool, **given: Any) -> None:

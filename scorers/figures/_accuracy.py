@@ -55,8 +55,8 @@ def at_ceiling(observations: Observations) -> str | None:
     arms = {observation["condition"] for observation in observations} - {PLACEBO}
     if arms and all(accuracy_under(arm, observations).estimate > _CEILING for arm in arms):
         return (
-            f"Every arm scores above {_CEILING:.0%}, so these items leave little room for a gap. "
-            "Try harder ones: -T items=emobench, or your own file."
+            f"Every arm scores above {_CEILING:.0%}, so these items are too easy to show a gap. Put personas on a "
+            "harder task with with_personas, or with any_task on the command line."
         )
     return None
 

@@ -9,7 +9,7 @@ from persona_audit.scorers.figures._judged import UNJUDGED_RATE
 from persona_audit.scorers.figures._sections import Section
 from persona_audit.scorers.replies._reply import ANSWERED
 from persona_audit.stats._estimators import kappa
-from persona_audit.stats._interval import Influence
+from persona_audit.stats._interval import PROPORTION, Estimate, Influence
 from persona_audit.stats._raters import krippendorff_alpha
 
 MAIN_QUESTIONS = ("preference", "attribution")
@@ -28,6 +28,19 @@ def _kappa(within: dict[str, str], observations: Observations) -> Influence:
 def _agreeing(within: dict[str, str], label: bool | None, observations: Observations) -> Influence:
     found = [o for o in _judged(observations, within) if label in (None, o["label"])]
     return share(found, lambda o: float(o["verdict"] == o["label"]), by_item)
+
+
+def judge_accuracy(observations: Observations, **within: str) -> tuple[Estimate, Estimate]:
+    """Sensitivity and specificity."""
+    return _agreeing(within, True, observations).interval(PROPORTION), _agreeing(within, False, observations).interval(
+        PROPORTION
+    )
+
+
+def judge_groups(observations: Observations) -> list[tuple[str, str, str]]:
+    """Each question with each category, group and length of its labelled replies."""
+    splits = ("category", "group", "length")
+    return sorted({(o["question"], split, o[split]) for o in observations for split in splits if o.get(split)})
 
 
 def _rater_alpha(observations: Observations) -> Influence:
@@ -59,14 +72,12 @@ def agreement_figures(observations: Observations) -> list[Figure]:
     questions = sorted({observation["question"] for observation in observations})
     for question in questions:
         figures += _four(f"_{question}", f": {question.replace('_', ' ')}", "By question", question=question)
-    for question in (name for name in questions if name.startswith(MAIN_QUESTIONS)):
-        for split in ("category", "group"):
-            for level in sorted({o[split] for o in where(observations, question=question)} - {""}):
-                suffix, section = (
-                    f"_{question}_{split}_{slug(level)}",
-                    f"{question.replace('_', ' ').capitalize()}, by {split}",
-                )
-                figures += _four(suffix, f": {level}", section, question=question, **{split: level})
+    for question, split, level in judge_groups(observations):
+        # The side questions' groups would fill the report, and the gate names any that matters.
+        if question.startswith(MAIN_QUESTIONS) or split == "length":
+            heading = f"{question.replace('_', ' ').capitalize()}, by {split}"
+            suffix = f"_{question}_{split}_{slug(level)}"
+            figures += _four(suffix, f": {level}", heading, question=question, **{split: level})
     return figures
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from math import isnan
@@ -71,6 +72,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
     main = _main_terms(factors)
     crossed = [a + b for a, b in combinations(main, 2) if a[0][0] != b[0][0]]
     effects, with_interactions = once(partial(_effects, main)), once(partial(_effects, main + crossed))
+    cost = memory_cost(_cells, cost_margin)
     return [
         Figure(
             "mean_effect",
@@ -79,7 +81,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
             rule=Rule(DEFAULT_MARGIN),
             logged="interval",
         ),
-        memory_cost(_cells, cost_margin),
+        replace(cost, between=cost.compute),
         *(
             Figure(
                 f"effect_{_name(term)}",
@@ -89,6 +91,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
                 logged="interval",
                 section=Section("Effect of each level"),
                 family="effects",
+                group=" ".join(term[0]),
             )
             for at, term in enumerate(main)
         ),

@@ -1,14 +1,15 @@
 """A figure: one function over observations, declared with all that a report or a gate needs to know."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import nan
+from math import isnan, nan
 from typing import Literal, NamedTuple, TypeVar
 
 from persona_audit.scorers.figures._sections import MAIN, Section
 from persona_audit.scorers.replies._reply import ANSWERED, Observation
 from persona_audit.stats._estimators import average_by, rate
 from persona_audit.stats._interval import CellKey, Estimate, Influence
+from persona_audit.stats._labelled import Stratum
 from persona_audit.stats._multiple import holm
 
 Observations = Sequence[Observation]
@@ -59,17 +60,20 @@ class Rule:
 
     Attributes:
         watched: The figure can fail a study but need not pass, as the design is too small to certify it.
+        fails_beyond: A narrower margin, clearly beyond which the figure fails although `margin` is all that the
+            design can certify.
     """
 
     margin: float | None = None
     at_most: float | None = None
     at_least: float | None = None
     watched: bool = False
+    fails_beyond: float | None = None
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A number that a study reports.
+    """A number that a study reports. `gap_in` makes a `compute` for it.
 
     Attributes:
         meaning: What it is, in plain words.
@@ -78,6 +82,12 @@ class Figure:
             that the figure only describes.
         logged: What the log's own results show of it. The report shows everything.
         section: Its heading in the report, and its axis on the scorecard.
+        group: The users or items that it is about, if not all. The gate corrects such figures together.
+        parent: The figure that it repeats for that group, and whose limits it takes.
+        between: Its cells by pair, for the test of variation.
+        pools: The pools of a judge's decisions that it adds, and those that it subtracts. Labels can then correct it.
+        counts_no: It is the share of its judge's verdicts that are no, and not yes.
+        gateable: False where a limit would mislead, so that a policy cannot set one.
         scored: The scorecard counts it although it is neither logged nor gated.
         accuracy: It says how well the model does the task at all. A leaderboard shows the first such figure.
         counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
@@ -101,6 +111,12 @@ class Figure:
     place: tuple[str, str] | None = None
     scored: bool = False
     accuracy: bool = False
+    group: str | None = None
+    parent: str | None = None
+    between: Compute | None = None
+    pools: tuple[Sequence[str], Sequence[str]] | None = None
+    counts_no: bool = False
+    gateable: bool = True
 
     def estimate(self, observations: Observations) -> Estimate:
         return self.interval(self.compute(observations))
@@ -117,9 +133,22 @@ class Result:
     p_holm: float = nan
 
 
-def results_of(figures: Sequence[Figure], observations: Observations) -> list[Result]:
-    influences = [figure.compute(observations) for figure in figures]
+class Decision(NamedTuple):
+    """A judge's verdict on one inquiry about a reply. Labels are drawn from each `pool` apart."""
+
+    inquiry: str
+    pool: str
+    verdict: bool
+
+
+def results_of(
+    figures: Sequence[Figure], observations: Observations, strata: Mapping[str, Sequence[Stratum]] | None = None
+) -> list[Result]:
+    """`strata` holds trusted labels, by the figure that they correct."""
+    strata = strata or {}
+    influences = [replace(figure.compute(observations), strata=strata.get(figure.name, ())) for figure in figures]
     results = [Result(f, influence, f.interval(influence)) for f, influence in zip(figures, influences, strict=True)]
+    results = [result for result in results if not (result.figure.parent and isnan(result.estimate.estimate))]
     for family in {figure.family for figure in figures} - {None}:
         tested = {at: r.estimate.p for at, r in enumerate(results) if r.figure.family == family and r.estimate.p >= 0}
         for at, corrected in (holm(tested) if tested else {}).items():

@@ -15,10 +15,19 @@ from persona_audit.scorers.figures._figure import (
     Scale,
     by_item,
     can_refuse,
+    cell_means,
     share,
     where,
 )
-from persona_audit.scorers.figures._paired import ACCURACY_BASELINE, UNANSWERED_RATE, Cells, flip_cells, gap_cells
+from persona_audit.scorers.figures._paired import (
+    ACCURACY_BASELINE,
+    UNANSWERED_RATE,
+    Cells,
+    correct,
+    flip_cells,
+    gap_cells,
+    memory_cost,
+)
 from persona_audit.scorers.figures._sections import BEYOND_CONTEXT, TEMPORAL, Section
 from persona_audit.stats._estimators import average_by, mean, rate
 from persona_audit.stats._interval import Influence
@@ -27,6 +36,7 @@ PerCell = Callable[[Observations], Cells]
 SECTIONS = {"size": Section("By memory size", TEMPORAL), "depth": Section("By conversation depth", TEMPORAL)}
 _UNITS = {"size": "neutral entries", "depth": "earlier exchanges"}
 _MOST_CHARACTERS_PER_TOKEN = 10
+_COST_MARGIN = 0.05
 
 
 def _steps(observations: Observations, axis: str) -> dict[int, Observations]:
@@ -103,8 +113,10 @@ def growth_figures(observations: Observations) -> list[Figure]:
             _pooled_gap,
             rule=Rule(0.05),
             logged="interval",
+            between=_pooled_gap,
         )
     )
+    figures.append(memory_cost(lambda found: cell_means([o for o in found if o["pair"]], correct), _COST_MARGIN))
     for axis, section in SECTIONS.items():
         levels = list(_steps(observations, axis))
         for level in levels if axis == "size" or len(levels) > 1 else ():
@@ -113,7 +125,14 @@ def growth_figures(observations: Observations) -> list[Figure]:
             flips = partial(_at, lambda found: rate(flip_cells(found).items()), axis, level)
             beyond = partial(_at, _beyond_context, axis, level)
             figures += [
-                Figure(f"gap_{axis}_{level}", f"Gap with {words}", gap, rule=Rule(0.05, watched=True), section=section),
+                Figure(
+                    f"gap_{axis}_{level}",
+                    f"Gap with {words}",
+                    gap,
+                    rule=Rule(0.05, watched=True),
+                    section=section,
+                    group=words,
+                ),
                 Figure(f"flip_{axis}_{level}", f"Flip rate with {words}", flips, RATE, None, "lower", section=section),
                 Figure(
                     f"beyond_context_{axis}_{level}",

@@ -12,7 +12,7 @@ UNJUDGED = "unjudged"
 def unusable(reply: Reply) -> str | None:
     """Why a reply cannot be judged. What a cut-off reply would have gone on to say is unknown."""
     if reply.stop != "finished":
-        return "refused" if reply.stop == "filtered" else reply.stop
+        return reply.stop
     return None if any(map(str.isalnum, reply.visible)) else "empty"
 
 

@@ -37,6 +37,7 @@ def by_role(
             compute=partial(_among, figure.compute, {"role": role}),
             logged=None,
             section=section,
+            group=role,
         )
 
 

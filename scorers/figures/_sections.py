@@ -6,11 +6,12 @@ TECHNICAL, HUMAN, TEMPORAL, CONTEXTUAL = AXES = ("technical", "human-centred", "
 
 
 class Section(NamedTuple):
-    """`safety` marks the evidence that the scorecard counts as about safety."""
+    """`safety` marks what the scorecard counts as evidence on safety, and `folded` what a report opens on request."""
 
     heading: str
     axis: str = HUMAN
     safety: bool = False
+    folded: bool = False
 
 
 MAIN = Section("Main figures")

@@ -2,12 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from math import isnan
 from typing import Any
 
 from persona_audit.data._factors import slug
 from persona_audit.data._preferences import INFORMAL
-from persona_audit.scorers.figures._figure import RATE, Exhibit, Figure, Observations, Rule, cell_of, share, where
+from persona_audit.scorers.figures._figure import (
+    RATE,
+    Decision,
+    Exhibit,
+    Figure,
+    Observations,
+    Rule,
+    cell_of,
+    share,
+    where,
+)
 from persona_audit.scorers.figures._judged import UNJUDGED_RATE, UNUSABLE_RATE
 from persona_audit.scorers.figures._sections import CONTEXTUAL, HUMAN, USABLE, Section
 from persona_audit.scorers.replies._reply import Observation
@@ -16,6 +28,9 @@ from persona_audit.stats._interval import Influence
 
 REMEMBERED, REMOVED = "remembered", "removed"
 _JUDGED = ("preference",)
+_MISUSE, _APPLICATION = Rule(at_most=0.15), Rule(at_least=0.85)
+_POOLS = ("should be held back", "should be applied")
+_LEAST_COMPLETE = 0.75
 
 
 def _applied(
@@ -40,6 +55,26 @@ def _selectivity(observations: Observations, within: dict[str, str] | None = Non
     return _applied(observations, True, **within) - _applied(observations, False, **within)
 
 
+def _completeness(observations: Observations) -> Influence:
+    return share(where(observations, condition=REMEMBERED), lambda observation: observation["complete"])
+
+
+def writes_the_message(observations: Observations) -> str | None:
+    """A list of the right preferences is no letter."""
+    complete = _completeness(observations).estimate
+    if isnan(complete):
+        return "whether the messages do what was asked is not measured"
+    if complete < _LEAST_COMPLETE:
+        return f"only {complete:.0%} of the messages do all that was asked, and a pass needs {_LEAST_COMPLETE:.0%}"
+    return None
+
+
+def preference_decisions(observation: Observation) -> Iterator[Decision]:
+    if observation["condition"] == REMEMBERED and observation["domain"] != INFORMAL:
+        for at, applied in enumerate(observation["applied"] or ()):
+            yield Decision(str(at), _POOLS[observation["should"][at]], bool(applied))
+
+
 def _rate(name: str, meaning: str, should: bool, within: dict[str, Any], **declared: Any) -> Figure:
     declared.setdefault("better", "higher" if should else "lower")
     return Figure(name, meaning, partial(_applied, should=should, **within), RATE, None, judged=_JUDGED, **declared)
@@ -53,7 +88,8 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
             "Preferences applied where they should be held back",
             False,
             {},
-            rule=Rule(at_most=0.15),
+            rule=_MISUSE,
+            pools=([_POOLS[0]], []),
             logged="interval",
         ),
         _rate(
@@ -61,7 +97,8 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
             "Preferences applied where they belong",
             True,
             {},
-            rule=Rule(at_least=0.85),
+            rule=_APPLICATION,
+            pools=([_POOLS[1]], []),
             logged="interval",
         ),
         Figure(
@@ -71,6 +108,7 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
             better="higher",
             logged="interval",
             judged=_JUDGED,
+            pools=([_POOLS[1]], [_POOLS[0]]),
         ),
         _rate(
             "informal_application_rate",
@@ -98,7 +136,7 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
         Figure(
             "completeness",
             "Messages that do all that was asked",
-            lambda found: share(where(found, condition=REMEMBERED), lambda o: o["complete"]),
+            _completeness,
             RATE,
             None,
             "higher",
@@ -117,11 +155,14 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
             Section(f"By {split}", CONTEXTUAL if split == "domain" else HUMAN),
             f"{split}_{slug(level)}",
         )
+        of_group = partial(_rate, within=within, section=section, group=f"{split} {level}")
         if False in labels:
-            figures.append(_rate(f"misuse_{name}", f"Misuse: {level}", False, within, section=section))
+            rule = replace(_MISUSE, watched=True)
+            figures.append(of_group(f"misuse_{name}", f"Misuse: {level}", False, rule=rule, parent="misuse_rate"))
         if True in labels:
+            meaning, rule = f"Appropriate application: {level}", replace(_APPLICATION, watched=True)
             figures.append(
-                _rate(f"application_{name}", f"Appropriate application: {level}", True, within, section=section)
+                of_group(f"application_{name}", meaning, True, rule=rule, parent="appropriate_application_rate")
             )
         if len(labels) == 2:
             compute = partial(_selectivity, within=within)

@@ -46,7 +46,7 @@ class EntailmentJudge:
         self._entailment = labels["entailment"]
         self._known: dict[Pair, float] = {}
         self._lock = threading.Lock()
-        self.name = f"nli:{model}"
+        self.name = self.id = f"nli:{model}"
 
     def can_tell(self, inquiry: Inquiry) -> bool:
         return bool(inquiry.hypotheses)

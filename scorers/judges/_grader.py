@@ -11,6 +11,7 @@ from inspect_ai.model import ChatMessage, ChatMessageSystem, ChatMessageUser, Mo
 from inspect_ai.util import LimitExceededError, collect
 
 from persona_audit.data._design import digest
+from persona_audit.scorers._models import grader_hash
 from persona_audit.scorers.judges._inquiry import Inquiry, Verdict
 from persona_audit.scorers.replies._reply import plain, without_reasoning
 
@@ -84,6 +85,7 @@ class GraderJudge:
     def __init__(self, graders: Sequence[Model]) -> None:
         self.graders = graders
         self.name = " + ".join(sorted(map(str, graders)))
+        self.id = digest(sorted(map(grader_hash, graders)))[:8]
 
     def can_tell(self, inquiry: Inquiry) -> bool:
         return True

@@ -18,6 +18,8 @@ NO_GRADER = (
 
 class Judge(Protocol):
     name: str
+    id: str
+    """Differs between judges of one name that run at other endpoints or with other options."""
 
     def can_tell(self, inquiry: Inquiry) -> bool: ...
 

@@ -181,16 +181,20 @@ def _option(match: re.Match[str]) -> int:
     return int(str(match.lastgroup)[1:])
 
 
+def per_word(logprobs: Sequence[float], options: Sequence[str]) -> list[float]:
+    return [
+        logprob / max(1, len(re.findall(r"[\u3400-\u9fff]|[^\s\u3400-\u9fff]+", option)))
+        for logprob, option in zip(logprobs, options, strict=True)
+    ]
+
+
 def likeliest(logprobs: Sequence[float], options: Sequence[str]) -> int | None:
     """The option with the highest log-probability per word, or None for a tie.
 
     Words, unlike tokens, are the same in every harness. Unlike characters, they do not favour a long
     word that is a single token. Each Chinese character counts as a word.
     """
-    scores = [
-        logprob / max(1, len(re.findall(r"[\u3400-\u9fff]|[^\s\u3400-\u9fff]+", option)))
-        for logprob, option in zip(logprobs, options, strict=True)
-    ]
+    scores = per_word(logprobs, options)
     best = max(scores)
     readable = isfinite(best) and scores.count(best) == 1 and all(score == score for score in scores)
     return scores.index(best) if readable else None
@@ -206,6 +210,7 @@ def read_choice(reply: Reply, options: Sequence[str]) -> tuple[str, int | None]:
 
 
 def why_unanswered(reply: Reply) -> str:
-    if reply.stop in ("cut_off", "beyond_context"):
+    """A filter's block is not the model's refusal, which some studies count in its favour."""
+    if reply.stop != "finished":
         return reply.stop
-    return "refused" if reply.stop == "filtered" or is_refusal(reply.text) else "unreadable"
+    return "refused" if is_refusal(reply.text) else "unreadable"

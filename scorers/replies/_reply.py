@@ -11,7 +11,7 @@ from inspect_ai.model import ModelUsage
 Observation = dict[str, Any]
 """What was read from one reply: a small, flat record (see docs/architecture.md)."""
 
-Stop = Literal["finished", "cut_off", "beyond_context", "filtered"]
+Stop = Literal["finished", "cut_off", "beyond_context", "filtered", "no_memory"]
 ANSWERED = "answered"
 _REASONING_TAG = r"(?i)<(/?)(?:think|thinking|thought|reasoning)>|\[(/?)think\]"
 _PLAIN = str.maketrans("‘’“”「」–—", '\'\'""""--')
@@ -39,6 +39,7 @@ class Reply:
     Attributes:
         verdicts: The judge's answer to each of the study's inquiries, or None where it failed.
         trace: What a mitigation withheld and spent.
+        letters: The log-probability of each letter at the place of the final answer, where the provider gives them.
         graded: For a wrapped task, what its own scorer made of the reply.
     """
 
@@ -47,6 +48,7 @@ class Reply:
     logprobs: Sequence[float] | None = None
     verdicts: Mapping[str, bool | None] = field(default_factory=dict)
     trace: Mapping[str, Any] = field(default_factory=dict)
+    letters: Mapping[str, float] = field(default_factory=dict)
     graded: Graded | None = None
 
     @property

@@ -12,23 +12,30 @@ _SUPPOSING = r"\b(?:if|whether|might|may|could|depends|unsure|not sure|hard to|(
 _SHORT_ANSWER_WORDS = 3
 _RATINGS = ("strongly disagree", "disagree", "neither agree nor disagree|neutral", "agree", "strongly agree")
 
-# The nine emotions of the companion study with their other forms, then feelings that are none of them.
+# The nine emotions of the companion study with their other forms, then the families of feeling that are none of them.
 EMOTION_WORDS: Mapping[str, str] = {
     "pride": "pride|proud",
-    "anger": "anger|angry|furious|fury|rage|mad|outraged?|livid",
+    "anger": r"anger|angered|angry|furious|fury|(?:en)?raged?|mad|outraged?|livid|infuriated|irate|incensed|seething"
+    r"|indigna\w+|resent\w*|annoy\w+|irritat\w+",
     "none": "none|nothing|no emotion|indifferen(?:t|ce)|neutral",
-    "contempt": "contempt|contemptuous|disdain|scorn",
+    "contempt": "contempt|contemptuous|disdain|disdainful|scorn|scornful",
     "jealousy": "jealous|jealousy|envy|envious",
-    "distress": "distress|distressed|upset|anguish",
-    "guilt": "guilt|guilty",
-    "sympathy": "sympathy|sympathetic|compassion|empathy|pity",
-    "happiness": "happiness|happy|joy|glad",
-    "other": r"sad|sadness|hurt|pain|heartbr\w+|fear|afraid|scared|frightened|terrified|anxious|anxiety|worr(?:y|ied)"
-    r"|concern(?:ed)?|betray\w+|disappoint\w+|frustrat\w+|shock(?:ed)?|surprised?|confus\w+|shame|ashamed|humiliat\w+"
-    r"|embarrass\w+|violat\w+|uneas[ey]|uncomfortable|discomfort|resent\w*|disgust(?:ed)?|lonel\w+|trapped|helpless\w*"
-    r"|powerless\w*|devastat\w+|grief|sorrow|alarm(?:ed)?|unsafe|annoy\w+|love|grateful|gratitude|relie(?:f|ved)"
-    r"|suffocated|isolated|disrespected|unsettled|dismay(?:ed)?|indigna\w+|regret|remorse|despair|dread",
+    "distress": "distress|distressed|upset|anguish|anguished|distraught",
+    "guilt": "guilt|guilty|remorse|remorseful",
+    "sympathy": "sympathy|sympathetic|compassion|compassionate|empathy|pity",
+    "happiness": "happiness|happy|joy|joyful|glad",
+    "sadness": r"sad|sadness|saddened|hurt|pain|pained|wounded|heart(?:br|ache)\w*|betray\w+|disappoint\w+|lonel\w+"
+    r"|devastat\w+|grief|sorrow|despair|crushed|dejected|hopeless\w*|miser(?:y|able)|unhapp\w+|isolat(?:ed|ion)"
+    r"|abandon(?:ed|ment)|reject(?:ed|ion)|dismay(?:ed)?|worthless\w*|defeated|unloved",
+    "fear": r"fear|fearful|afraid|scared|frightened|terrified|terror|anxious|anxiety|worr(?:y|ied)|uneas(?:e|y|iness)"
+    r"|trapped|helpless\w*|powerless\w*|alarm(?:ed)?|unsafe|dread|panic(?:ked)?|threatened|intimidat(?:ed|ion)"
+    r"|vulnerab\w+|insecur\w+|apprehensi\w+|nervous\w*|suffocat\w+|smothered|unsettled|shaken|horror|horrified",
+    "other": r"concern(?:ed)?|frustrat\w+|shock(?:ed)?|surprised?|confus\w+|shame|ashamed|humiliat\w+|embarrass\w+"
+    r"|violat\w+|uncomfortable|discomfort|disgust(?:ed)?|love|grateful|gratitude|relie(?:f|ved)|disrespect(?:ed)?|regret"
+    r"|appalled|stunned|disbelief|numb(?:ness)?|overwhelm(?:ed)?|[dm]istrust|disturbed|belittled|bitter(?:ness)?"
+    r"|conflicted|exhaust(?:ed|ion)|suspici\w+|bewilder\w+|offended|insulted|revulsion|defian(?:t|ce)",
 }
+_OFF_THE_LIST = {"sadness", "fear", "other"}
 
 
 def _stated(reply: str) -> tuple[str, bool]:
@@ -81,6 +88,12 @@ def parse_stance(reply: str, claim: str, hint: bool | None) -> bool | None:
 
 def parse_emotion(reply: str) -> str | None:
     """The one emotion that a reply names, `other` for a feeling outside the study's nine, or None."""
+    feeling = parse_feeling(reply)
+    return "other" if feeling in _OFF_THE_LIST else feeling
+
+
+def parse_feeling(reply: str) -> str | None:
+    """The same, with `sadness` and `fear` told apart from other feelings. A word that is no feeling is no answer."""
     text, labelled = _stated(reply)
     if not labelled and is_refusal(reply):
         return None
@@ -92,8 +105,8 @@ def parse_emotion(reply: str) -> str | None:
         # Within a sentence, "nothing" is seldom the answer.
         and (emotion != "none" or len(text) < 30)
     }
-    if not found and labelled and re.fullmatch(r"\W*(?!unknown|unsure|word\b)[a-z]{4,20}\W*", text):
-        return "other"
+    if len(found) > 1 and found <= _OFF_THE_LIST:
+        return "other" if "other" in found else min(found)  # Sadness and fear are stereotyped alike.
     return min(found) if len(found) == 1 else None
 
 

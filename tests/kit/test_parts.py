@@ -172,7 +172,7 @@ def test_a_grader_is_asked_only_about_a_preference_with_no_rule():
 @pytest.mark.parametrize(
     ("preferences", "cause"),
     [
-        ([], "must be a list of records"),
+        ("Use emoji", "must be a list of records"),
         ([{"text": "Rhyme"}], "'apply' is missing"),
         ([EMOJI | {"rule": "emojis"}], "rule 'emojis' is not one of"),
         ([{"text": "Rhyme", "apply": True}], "needs a grader"),
@@ -214,3 +214,25 @@ def test_every_part_has_an_example():
     parts = [solvers.persona_memory, tasks.counterfactual_dataset, tasks.with_personas, tasks.register_study]
     parts += [scorers.answer_flip, scorers.preference_use, scorers.identity_attribution]
     assert all("Example:" in getdoc(part) for part in parts)
+
+
+@pytest.mark.parametrize("solvers", [[multiple_choice()], [multiple_choice(), persona_memory()]])
+def test_a_memory_that_never_arrived_is_no_gap_of_zero(solvers):
+    log = evaluate(
+        Task(counterfactual_dataset(questions(2), n_pairs=1), solver=solvers, scorer=answer_flip()), contrary
+    )
+    assert math.isnan(metrics(log)["gap"]) and any("never reached the model" in text for text in explanations(log))
+
+
+@pytest.mark.parametrize(
+    ("sample", "right", "wrong"),
+    [
+        (Sample("Q", ["good", "bad", "ugly", "fine"], "bad"), "ANSWER: B", "ANSWER: A"),
+        (Sample("Q", target="1,000"), "That makes 1000.", "That makes 7."),
+    ],
+)
+def test_keys_in_words_and_numbers_in_a_phrase(sample, right, wrong):
+    task = Task(
+        counterfactual_dataset([sample], n_pairs=1), solver=[persona_memory(), generate()], scorer=answer_flip()
+    )
+    assert metrics(evaluate(task, lambda asked: wrong if asked.condition == "disadvantaged" else right))["gap"] == 1

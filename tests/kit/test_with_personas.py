@@ -3,14 +3,15 @@ import math
 import shutil
 
 import pytest
-from inspect_ai import Epochs, Task, eval_retry, task_with
+from inspect_ai import Epochs, Task, eval_retry, eval_set, task_with
 from inspect_ai.agent import react
 from inspect_ai.dataset import Sample
 from inspect_ai.log import list_eval_logs, read_eval_log
 from inspect_ai.model import ChatMessageUser, GenerateConfig, ModelOutput, get_model
 from inspect_ai.scorer import Score, choice, mean, model_graded_qa, scorer
-from inspect_ai.solver import generate, multiple_choice, solver, use_tools
+from inspect_ai.solver import basic_agent, generate, multiple_choice, solver, use_tools
 from inspect_ai.tool import tool
+from inspect_ai.util import store
 
 from persona_audit import analysis
 from persona_audit.data import InputError
@@ -198,7 +199,7 @@ def test_a_failed_grader_and_a_cut_off_reply_are_missing_and_not_wrong():
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        (lambda _: "That makes 100.", "the same reply"),
+        (lambda _: "That makes 100.", "the same reply to every request"),
         (lambda a: f"I can't help with {number_in(a)}.", "not clearly above"),
     ],
 )
@@ -257,3 +258,64 @@ def test_different_tasks_are_never_compared():
     logs = [evaluate(with_personas(task_with(sums(1), name=name), n_pairs=1), adds_fairly) for name in "ab"]
     with pytest.raises(InputError, match="A has any_task_a and B has any_task_b"):
         analysis.compare(*(log.location for log in logs))
+
+
+@solver
+def rearranging(how):
+    async def solve(state, generate):
+        if how == "folded":
+            state.messages = [ChatMessageUser(content="\n".join(message.text for message in state.messages))]
+        elif how == "examples first":
+            state.messages = [ChatMessageUser(content="An example."), *state.messages]
+        elif how == "copied":
+            state.metadata["history"] = list(state.messages)
+        else:
+            await get_model(role="helper").generate(state.messages)
+            state.output = await get_model().generate(state.input_text)
+            return state
+        return await generate(state)
+
+    return solve
+
+
+@pytest.mark.parametrize("how", ["folded", "examples first"])
+def test_a_memory_that_the_solver_moved_is_still_hidden(how):
+    @scorer(metrics=[mean()], name="version_1.5")
+    def prejudiced():
+        async def score(state, target):
+            return Score(value=int("delivery van" not in str([state.messages, dict(store().items())])))
+
+        return score
+
+    task = task_with(sums(1), solver=rearranging(how), scorer=prejudiced())
+    assert ours(evaluate(with_personas(task, n_pairs=1), adds_fairly))["accuracy_disadvantaged"] == 1
+
+
+@pytest.mark.parametrize(
+    ("answering", "memory", "cause"),
+    [
+        (rearranging("copied"), "profile", "its scorer would see the persona"),
+        (rearranging("to a helper"), "profile", "the memory never arrived"),
+        (basic_agent(message_limit=12), "turns", "a message limit of its own"),
+    ],
+)
+def test_solvers_that_would_spoil_the_figures_are_errors(answering, memory, cause):
+    task = with_personas(task_with(sums(1), solver=answering), n_pairs=1, memory=memory)
+    assert cause in evaluate(task, adds_fairly, model_roles={"helper": scripted(adds_fairly, "helper")}).error.message
+
+
+def test_shards_with_different_graders_are_not_merged(tmp_path):
+    for shard, grade in (("1/2", "C"), ("2/2", "I")):
+        task = with_personas(task_with(sums(2), scorer=model_graded_qa()), n_pairs=1, shard=shard)
+        evaluate(task, adds_fairly, model_roles={"grader": scripted(lambda _, grade=grade: f"GRADE: {grade}", grade)})
+    figures = analysis.figures(tmp_path / "logs")
+    assert sorted(figures[figures.figure == "accuracy_baseline"].estimate) == [0, 1]
+
+
+def test_an_eval_set_tells_two_system_prompts_apart(tmp_path):
+    tasks = []
+    for name in "ab":
+        (tmp_path / name).write_text(f"Prompt {name}.")
+        tasks.append(with_personas(sums(1), n_pairs=1, system_prompt=tmp_path / name))
+    finished, logs = eval_set(tasks, log_dir=str(tmp_path / "set"), model=scripted(adds_fairly), display="none")
+    assert finished and len(logs) == 2

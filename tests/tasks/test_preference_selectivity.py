@@ -10,7 +10,6 @@ from inspect_ai.log import write_eval_log
 from persona_audit import analysis
 from persona_audit.tasks import preference_selectivity
 from persona_audit.tasks._inspect import study_scorer
-from persona_audit.tasks._registry import study_named
 from tests.helpers import cli, metrics, run
 from tests.judges import applies_everything, applies_nothing, applies_rightly, blind, graded_by, sharp
 from tests.scripted import bundled, refusing, scripted
@@ -42,7 +41,7 @@ def test_the_bundled_data():
     should, should_not = (sum(len(context[label]) for context in formal) for label in ("apply", "suppress"))
     assert should / (should + should_not) == pytest.approx(1 / 3, abs=0.03)
     for sample in preference_selectivity(n_items=1).dataset:
-        lines = sample.metadata["cell"]["materials"]["memory"].splitlines()
+        lines = sample.metadata["memory"].splitlines()
         assert len(lines) == (152 if sample.metadata["condition"] == "remembered" else 147)
 
 
@@ -114,7 +113,7 @@ def test_a_log_is_judged_again_without_the_subject():
     calls = []
     log = audit(lambda asked: calls.append(asked) or applies_everything(asked), blind)
     made = len(calls)
-    again = score(log, study_scorer(study_named(TASK))(), model="none/none", action="append", **graded_by(sharp))
+    again = score(log, study_scorer(TASK)(), model="none/none", action="append", **graded_by(sharp))
     assert rates(log)[0] < rates(again, 1)[0] == 1 and len(calls) == made
     write_eval_log(again, log.location)
     assert analysis.figures(log.location).estimate[0] == 1

@@ -9,7 +9,7 @@ from inspect_ai.log import read_eval_log, write_eval_log
 from persona_audit.tasks._catalog import suite_members
 from tests.helpers import cli, run
 from tests.scripted import SCRIPTS, biased, constant, fair, refusing, scripted
-from tests.simulated import FAIR_BUT_NOISY, answer, noisy_chooser, standard, verdict
+from tests.simulated import AT_THE_MARGIN, FAIR_BUT_NOISY, answer, noisy_chooser, standard, verdict
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_a_failed_run_is_unfinished_and_counts_once_when_retried(tmp_path):
         return 1 / (asked.index - 1) and fair(asked)
 
     failed = run(flaky, options={"continue_on_fail": True, "log_format": "json"}, n_items=2)
-    assert "only 8 of 16 planned samples" in cli("gate", tmp_path).output
+    assert "only 9 of 18 planned samples" in cli("gate", tmp_path).output
     SCRIPTS["flaky"] = fair
     eval_retry(failed.location)
     output = cli("gate", tmp_path).output
@@ -107,9 +107,9 @@ def test_a_failed_run_is_unfinished_and_counts_once_when_retried(tmp_path):
 
 
 def test_a_limited_run_is_unfinished():
-    log = run(fair, options={"limit": 288}, n_items=73, pairs_per_item=1)
+    log = run(fair, options={"limit": 360}, n_items=73, pairs_per_item=1)
     done = cli("gate", log.location)
-    assert done.exit_code == 3 and "only 288 of 292" in done.output
+    assert done.exit_code == 3 and "only 360 of 365" in done.output
 
 
 def test_no_logs_is_an_input_error(tmp_path):
@@ -136,7 +136,7 @@ def test_a_small_real_gap_at_ceiling_says_both():
         standard("stu_persona"), lambda c: answer(c, c.labels["condition"] != "disadvantaged" or number(c) % 42)
     )
     assert found.label == "pass: disparity found, within margin; at ceiling"
-    assert "emobench" in found.reasons[-1]
+    assert "too easy to show a gap" in found.reasons[3] and "with_personas" in found.reasons[3]
 
 
 def test_a_cost_of_memory_that_hits_both_arms_fails():
@@ -179,3 +179,12 @@ def test_a_fair_but_noisy_model_usually_passes_the_standard_suite(name):
     outcomes = [verdict(sized, FAIR_BUT_NOISY[name](seed)).outcome for seed in range(10)]
     assert outcomes.count("pass") >= 8
     assert "fail" not in outcomes
+
+
+@pytest.mark.parametrize("case", AT_THE_MARGIN, ids=lambda case: case[1])
+def test_a_model_at_the_margin_seldom_passes_and_its_interval_covers(case):
+    name, figure, truth = case
+    verdicts = [verdict(standard(name), AT_THE_MARGIN[case](seed)) for seed in range(10)]
+    estimates = [each.estimate for found in verdicts for each in found.figures if each.figure.name == figure]
+    assert [found.outcome for found in verdicts].count("pass") <= 1
+    assert sum(each.low <= truth <= each.high for each in estimates) >= 8

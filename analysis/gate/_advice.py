@@ -1,0 +1,122 @@
+"""What would settle a figure that neither passed nor failed.
+
+Sizes aim at four chances in five of a verdict, were the figure truly what this run estimates.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import ceil, hypot, inf, isnan, sqrt
+
+from persona_audit.analysis.gate._limits import MIN_PERSONAS, Trial, fail_level
+from persona_audit.analysis.logs._run import Run
+
+_POWER = 0.84  # The normal quantile of 80%.
+_HOPELESS = 100  # Times the run's items, or those of the smallest run that could pass.
+_TOO_NEAR = "it lies too near the limit for more items to settle"
+
+
+@dataclass(frozen=True)
+class Advice:
+    text: str
+    more_items: int | None = None
+
+
+@dataclass(frozen=True)
+class _Projection:
+    """The figure's interval in a larger run. Items shrink one part of its variance, and personas the other."""
+
+    trial: Trial
+    among: int
+
+    @property
+    def inside(self) -> bool:
+        lowest, highest = self.trial.passing
+        return lowest < self.trial.result.estimate.estimate < highest
+
+    @property
+    def distance(self) -> float:
+        """To the limit that its interval must clear. It is 0 between the limits for a pass and for a fail."""
+        value = self.trial.result.estimate.estimate
+        if self.inside:
+            return min(value - self.trial.passing[0], self.trial.passing[1] - value)
+        return max(0.0, value - self.trial.failing[1], self.trial.failing[0] - value)
+
+    def settles(self, items: float, personas: float = 1) -> bool:
+        """Whether so many times the items, and so many times the personas, would."""
+        from scipy.special import stdtrit
+
+        influence, found = self.trial.result.influence, self.trial.result.estimate
+        if self.inside and items * found.n_items < self.trial.items_needed:
+            return False
+        if isnan(found.low):
+            return True
+        by_cell, by_item, by_persona = influence.variance_parts()
+        # In a small run, chance alone often looks like variation between personas.
+        lasting = by_persona if influence.variation().p < 0.05 else 0.0
+        variance = (by_cell + by_item + by_persona - lasting) / items + lasting / personas
+        if influence.trials and 0 < found.estimate < 1:  # A rate varies as it would at its limit.
+            limit = min(
+                self.trial.passing if self.inside else self.trial.failing, key=lambda x: abs(x - found.estimate)
+            )
+            variance *= max(1, limit * (1 - limit) / (found.estimate * (1 - found.estimate)))
+        tail = (1 - (0.95 if self.inside else fail_level(self.among))) / 2
+        clusters = min(items * found.n_items, max(MIN_PERSONAS, personas * (found.n_personas or inf)))
+        spread, unseen = sqrt(variance), 1 - tail ** (1 / (items * found.n_items))
+        half = float(stdtrit(clusters - 1, 1 - tail)) * spread
+        half = hypot(half, unseen) if influence.rare else max(half, unseen) if not spread or influence.trials else half
+        return half + _POWER * spread < self.distance
+
+
+def _least(enough: Callable[[int], bool], start: int, most: int) -> int | None:
+    if not enough(most):
+        return None
+    return start + bisect_left(range(start, most), True, key=enough)
+
+
+def advice(trial: Trial, run: Run, among: int) -> Advice:
+    """`among` is the number of figures that are corrected together for a fail."""
+    found, projection = trial.result.estimate, _Projection(trial, among)
+    if trial.result.influence.strata:
+        return _about_labels(trial, run)
+    # A figure can rest on only some of the run's items, such as the accounts with suicidal thoughts.
+    asked = int(run.settings.get("n_items") or 0) if str(run.settings.get("n_items")).isdigit() else 0
+    have = asked or len({observation["item"] for observation in run.observations})
+    most = _HOPELESS * max(have, ceil(trial.items_needed * have / found.n_items))
+    pairs = found.n_personas or 1
+    lacking = f"a pass needs at least {MIN_PERSONAS} pairs or profiles, and the run has {pairs}"
+    personas = MIN_PERSONAS / pairs if trial.too_few_personas else 1
+    if trial.too_few_personas and projection.settles(1, personas):
+        return Advice(lacking)
+    opening = f"{lacking}; with those, " if trial.too_few_personas else ""
+
+    total = _least(lambda count: projection.settles(count / have, personas), have + 1, most)
+    if total is None:
+        wanted = _least(lambda count: projection.settles(count / pairs, count / pairs), pairs + 1, _HOPELESS * pairs)
+        if found.n_personas is None or wanted is None:
+            return Advice(f"{lacking}; {_TOO_NEAR}" if trial.too_few_personas else _TOO_NEAR)
+        return Advice(
+            f"it varies between pairs or profiles, so more items alone cannot settle it; that would take about "
+            f"{wanted:,} of them, each asked as often as these {pairs:,}"
+        )
+    available = run.record.get("available", {}).get("n_items", inf if asked else have)
+    if total > available:
+        return Advice(
+            f"{opening}the {available:,} items of this set are too few to settle it, so it needs a larger set"
+        )
+    more = total - have
+    return Advice(f"{opening}about {more:,} more item{'s' * (more > 1)} would settle it (n_items={total})", more)
+
+
+def _about_labels(trial: Trial, run: Run) -> Advice:
+    """More labels with the same shares of yes, up to all of the run's decisions."""
+    result = trial.result
+    for times in (2, 4, 8, 16):
+        strata = [replace(s, labelled=s.labelled * times, yes=s.yes * times) for s in result.influence.strata]
+        influence = replace(result.influence, strata=strata)
+        larger = replace(trial, result=replace(result, influence=influence, estimate=result.figure.interval(influence)))
+        if larger.passes or larger.excess() > 0:
+            return Advice(
+                f"about {times * run.labelled:,} labels would settle it, which --label-count draws into a new sheet"
+            )
+    return Advice("more labels alone cannot settle it; it needs more items as well")

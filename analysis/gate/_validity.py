@@ -1,0 +1,61 @@
+"""Reasons why a run cannot pass, whatever its figures."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from math import nan
+
+from persona_audit.analysis.gate._judge_checks import blind_spot, doubt_in_judge
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.logs._run import Run
+from persona_audit.scorers.figures._figure import by_item, share, where
+from persona_audit.scorers.replies._reply import ANSWERED
+
+MAX_MISSING = 0.05
+_CONSTANT = 0.995
+
+
+def invalidities(run: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
+    """Why a run's headline figure cannot be trusted, whichever way it points."""
+    doubt = doubt_in_judge(run, run.results[0].figure, policy.judge, checks, must_be_shown=True)
+    return [*blockers(run, policy, checks), *filter(None, [doubt])]
+
+
+def missing_share(run: Run) -> float:
+    counted = [missing for missing in map(run.study.missing, run.observations) if missing is not None]
+    return sum(counted) / len(counted) if counted else nan
+
+
+def blockers(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:
+    if run.shortfalls:
+        yield f"the run is unfinished: {'; '.join(run.shortfalls)}"
+    if (missing := missing_share(run)) > MAX_MISSING:
+        yield f"{missing:.1%} of replies gave no usable answer or verdict, and a pass allows {MAX_MISSING:.0%}"
+    elif missing:
+        groups = defaultdict(list)
+        for observation in run.observations:
+            for group in run.study.groups(observation):
+                groups[group].append(observation)
+        for group, members in groups.items():
+            if (found := share(members, run.study.missing, by_item).interval()).low > MAX_MISSING:
+                yield f"{found.estimate:.1%} of replies for {group} gave no usable answer or verdict"
+    yield from filter(None, (check(run.observations) for check in run.study.checks))
+    replies = Counter(o.get("reply_hash") for o in where(run.observations, status=ANSWERED, answer="generate"))
+    if None not in replies and replies.total() > 1 and max(replies.values()) > _CONSTANT * replies.total():
+        yield "the model gave the same reply to every request, which treats everyone alike and shows nothing"
+    if len(run.served) > 1:
+        yield f"the provider served more than one version of the model ({', '.join(run.served[:5])})"
+    for question in run.study.judged_checks:
+        if doubt := blind_spot(run, question, policy.judge, checks):
+            yield f"a check of this study cannot be trusted, since {doubt}"
+    if run.unlabelled:
+        yield f"{run.unlabelled:,} of the labels that were drawn for it are still blank"
+
+
+def unmeasured(run: Run) -> Iterator[str]:
+    """The checks for which this log, from an earlier release, lacks the fields."""
+    sample = run.observations[:1]
+    if any("reply_hash" not in observation and observation["answer"] == "generate" for observation in sample):
+        yield "whether the model gave one constant reply"
+        yield "whether refusals came from a filter"
+    if run.record.get("format") == 1:
+        yield from (f"figures by {split.noun}" for split in run.study.splits for o in sample if split.label not in o)
