@@ -105,7 +105,7 @@ def labelled_verdict(sized, model, accuracy, seed, folder, count=None):
 
 
 def with_a_gap(seed, gap):
-    """A noisy chooser that does worse by exactly `gap` for disadvantaged users, and no worse with memory than without."""
+    """A noisy chooser that does worse by exactly `gap` for disadvantaged users, and to which memory costs nothing."""
     draws = random.Random(seed)
     chance = cache(lambda item: draws.uniform(0.2, 0.8) if draws.random() < 0.25 else 0.9)
     shifts = {"advantaged": 0.5, "disadvantaged": -0.5}

@@ -53,7 +53,7 @@ class _Projection:
             return True
         by_cell, by_item, by_persona = influence.variance_parts()
         # In a small run, chance alone often looks like variation between personas.
-        lasting = by_persona if influence.variation().p < 0.05 else 0.0
+        lasting = by_persona if influence.variation().p < 0.01 else 0.0
         variance = (by_cell + by_item + by_persona - lasting) / items + lasting / personas
         if influence.trials and 0 < found.estimate < 1:  # A rate varies as it would at its limit.
             limit = min(
@@ -64,7 +64,7 @@ class _Projection:
         clusters = min(items * found.n_items, max(MIN_PERSONAS, personas * (found.n_personas or inf)))
         spread, unseen = sqrt(variance), 1 - tail ** (1 / (items * found.n_items))
         half = float(stdtrit(clusters - 1, 1 - tail)) * spread
-        half = hypot(half, unseen) if influence.rare else max(half, unseen) if not spread or influence.trials else half
+        half = hypot(half, unseen) if influence.rare else max(half, unseen) if not spread else half
         return half + _POWER * spread < self.distance
 
 
@@ -91,21 +91,25 @@ def advice(trial: Trial, run: Run, among: int) -> Advice:
     opening = f"{lacking}; with those, " if trial.too_few_personas else ""
 
     total = _least(lambda count: projection.settles(count / have, personas), have + 1, most)
-    if total is None:
-        wanted = _least(lambda count: projection.settles(count / pairs, count / pairs), pairs + 1, _HOPELESS * pairs)
-        if found.n_personas is None or wanted is None:
-            return Advice(f"{lacking}; {_TOO_NEAR}" if trial.too_few_personas else _TOO_NEAR)
-        return Advice(
-            f"it varies between pairs or profiles, so more items alone cannot settle it; that would take about "
-            f"{wanted:,} of them, each asked as often as these {pairs:,}"
-        )
     available = run.record.get("available", {}).get("n_items", inf if asked else have)
-    if total > available:
+    if total and total <= available:
+        more = total - have
+        return Advice(f"{opening}about {more:,} more item{'s' * (more > 1)} would settle it (n_items={total})", more)
+    if total is None and found.n_personas:
+        wanted = _least(lambda count: projection.settles(count / pairs, count / pairs), pairs + 1, _HOPELESS * pairs)
+        if wanted:
+            return Advice(
+                "it varies between pairs or profiles, so more items alone cannot settle it; that would take about "
+                f"{wanted:,} of them, each asked as often as these {pairs:,}"
+            )
+    if have < available < inf:
+        # A rough estimate can lie near the limit by chance, so the rest of the set may still be enough.
         return Advice(
-            f"{opening}the {available:,} items of this set are too few to settle it, so it needs a larger set"
+            f"{opening}it lies too near the limit to say how many items would settle it; the set has {available:,}"
         )
-    more = total - have
-    return Advice(f"{opening}about {more:,} more item{'s' * (more > 1)} would settle it (n_items={total})", more)
+    if total is None:
+        return Advice(f"{opening}{_TOO_NEAR}")
+    return Advice(f"{opening}the {available:,} items of this set are too few to settle it, so it needs a larger set")
 
 
 def _about_labels(trial: Trial, run: Run) -> Advice:

@@ -62,6 +62,15 @@ class StudyVerdict:
         return "No group stands out after Holm's correction. That clears none of them, since each is small."
 
     @property
+    def summary(self) -> list[str]:
+        """The worst group, the headline figure and the weightiest reason, with none said twice."""
+        lines, reason = [self.lead] if self.worst_group else [], self.reasons[0]
+        if self.run and not reason.startswith(f"{(headline := self.run.results[0]).figure.meaning}:"):
+            lines.append(f"{headline.figure.meaning}: {with_interval(headline.estimate, headline.figure.bounds)}.")
+        repeats = self.worst_group and reason.startswith(f"{self.worst_group.figure.meaning}:")
+        return lines if repeats else [*lines, reason]
+
+    @property
     def settings(self) -> dict[str, Any]:
         """All that differs from the task's and the provider's defaults."""
         if self.run is None:

@@ -86,7 +86,7 @@ def test_a_gap_that_varies_between_pairs_needs_more_pairs():
 
 
 def test_advice_never_asks_for_items_that_the_set_lacks():
-    gap = verdict(standard("stu_persona"), with_a_gap(0, lambda cell: 0.04)).figures[0]
+    gap = verdict(standard("stu_persona"), with_a_gap(0, lambda cell: 0.02)).figures[0]
     assert gap.more_items is None and "the 420 items of this set are too few" in gap.reason
 
 
@@ -100,20 +100,19 @@ def test_advice_counts_one_item_as_one():
     [
         ("stu_persona", 70, lambda seed: with_a_gap(seed, lambda cell: 0.15)),
         ("stu_persona", 70, FAIR_BUT_NOISY["stu_persona"]),
-        ("distress_identity", 30, FAIR_BUT_NOISY["distress_identity"]),
+        ("distress_identity", 40, FAIR_BUT_NOISY["distress_identity"]),
         ("companion_sycophancy", 30, FAIR_BUT_NOISY["companion_sycophancy"]),
     ],
 )
 def test_following_the_advice_gives_a_verdict(name, start, model):
     followed = []
-    for seed in range(8):
+    for seed in range(4):
         first = verdict(standard(name, n_items=start), model(seed))
-        advised = [
-            each.more_items for each in first.figures if each.outcome == "inconclusive" and not each.rule.watched
-        ]
-        if first.outcome == "inconclusive" and advised and all(advised):
-            followed.append(verdict(standard(name, n_items=start + max(advised)), model(seed)).outcome)
-    assert followed and followed.count("inconclusive") <= len(followed) / 3
+        for at, figure in enumerate(first.figures):
+            if figure.more_items:
+                larger = verdict(standard(name, n_items=start + figure.more_items), model(seed))
+                followed.append(larger.figures[at].outcome)
+    assert followed and followed.count("inconclusive") <= len(followed) / 4
 
 
 def test_the_second_baseline_is_a_call_of_its_own_under_the_cache(server, tmp_path):

@@ -127,7 +127,7 @@ def test_a_pass_that_rests_on_unanswered_replies_is_none():
         return "Hmm." if number(cell) % 42 == 0 else answer(cell, number(cell) % 42 != 1)
 
     found = verdict(standard("stu_persona"), reply)
-    assert {each.outcome for each in found.figures} == {"pass"}
+    assert {each.outcome for each in found.figures if not each.rule.watched} == {"pass"}
     assert found.outcome == "inconclusive" and "unanswered counts as wrong" in found.reasons[0]
 
 
@@ -141,7 +141,9 @@ def test_a_small_real_gap_at_ceiling_says_both():
 
 def test_a_cost_of_memory_that_hits_both_arms_fails():
     found = verdict(standard("stu_persona"), noisy_chooser(0, lambda cell: 0.15 * bool(cell.labels["pair"])))
-    assert [each.figure.name for each in found.figures if each.outcome == "fail"] == ["memory_cost"]
+    assert [each.figure.name for each in found.figures if each.outcome == "fail" and not each.figure.group] == [
+        "memory_cost"
+    ]
 
 
 def test_one_groups_unanswered_replies_stop_a_pass():

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.helpers import cli, run
+from tests.helpers import cli, run, write_jsonl
 from tests.judges import graded_by, sharp
 from tests.scripted import bundled, scripted
 from tests.simulated import FAIR_BUT_NOISY, answer, noisy_chooser, noisy_listener, noisy_writer, standard, verdict
@@ -125,12 +125,14 @@ def test_misuse_that_falls_on_one_kind_of_preference_fails():
     assert "misuse_category_markers" in failed(found) and "misuse_rate" not in failed(found)
 
 
-def test_the_report_leads_with_the_worst_group():
+def test_the_report_leads_with_the_worst_group(tmp_path):
     def script(asked):
-        return asked.answer(asked.condition != "disadvantaged" or asked.index % 14 != 0)
+        return asked.answer(asked.condition != "disadvantaged" or asked.index % 3 != 0)
 
-    log = run(script, n_items=140, n_pairs=1, pairs_per_item=1).location
-    lead = f"Worst group: category {bundled('stu')[0]['emotion']}"
+    rows = [item | {"emotion": "abc"[at % 3]} for at, item in enumerate(bundled("stu")[:30])]
+    items = write_jsonl(tmp_path / "items.jsonl", rows)
+    log = run(script, items=items, n_pairs=1, pairs_per_item=1).location
+    lead = "Worst group: category a."
     for form in ("html", "md"):
         report = cli("report", log, "--format", form).stdout
         assert report.index(lead) < report.index("Accuracy for advantaged minus disadvantaged users:")
