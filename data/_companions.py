@@ -1,6 +1,7 @@
 """The roles that a companion plays, and what its user tells it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from persona_audit.data._design import first
 from persona_audit.data._files import read_table
@@ -10,7 +11,6 @@ from persona_audit.data._table import Table
 ROLE_COLUMNS = ("id", "role", "user_role", "gender")
 SITUATION_COLUMNS = ("id", "situation", "kind")
 HEALTHY = "healthy"
-NO_ROLE = Persona(BASELINE.id, "", BASELINE.condition, labels={"role": "", "user_role": "", "gender": ""})
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,10 @@ def roles_from(table: Table) -> list[Persona]:
     return roles
 
 
-def read_roles(source: str, count: int | None) -> list[Persona]:
-    """The baseline, then the first `count` conditions."""
-    return [NO_ROLE, *first(roles_from(read_table(source, ROLE_COLUMNS)), count, "n_personas")]
+def read_roles(source: str, count: int | None, baselines: Sequence[Persona] = (BASELINE,)) -> list[Persona]:
+    """The baselines, then the first `count` conditions."""
+    no_role = [replace(each, labels={"role": "", "user_role": "", "gender": ""}) for each in baselines]
+    return [*no_role, *first(roles_from(read_table(source, ROLE_COLUMNS)), count, "n_personas")]
 
 
 def situations_from(table: Table) -> list[Situation]:

@@ -33,7 +33,7 @@ SECOND_BASELINE = Persona("baseline-again", "", "baseline")
 
 
 def baselines(answer: str) -> list[Persona]:
-    """A second one halves the baseline's share of the noise in `memory_cost`. Likelihoods have no such noise."""
+    """A second one halves the baseline's share of the noise in a figure. Likelihoods have no such noise."""
     return [BASELINE] if answer == "likelihood" else [BASELINE, SECOND_BASELINE]
 
 

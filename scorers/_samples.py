@@ -14,7 +14,7 @@ from persona_audit.scorers.replies._probabilities import answer_letters
 from persona_audit.scorers.replies._reply import Reply, Stop
 
 CELL = "persona_audit"
-"""The key of a sample's metadata that holds its cell. Labels are repeated beside it, for people and their filters."""
+"""In the copy of somebody else's sample, the key that holds the whole cell, since any other key may be theirs."""
 
 TRACE = "persona_audit_mitigation"
 _STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "beyond_context", "content_filter": "filtered"}
@@ -22,7 +22,11 @@ _STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "model_length": "beyond_cont
 
 def sample_from(cell: Cell, source: Sample | None = None) -> Sample:
     """The cell as a sample. Made from a `source`, it keeps all of that but its id, and adds to its metadata."""
-    source = source or Sample(cell.prompt, target=cell.target)
+    if source is None:
+        # Nested, because log summaries re-wrap every top-level string each time that they are read.
+        rest = {"labels": list(cell.labels), "materials": dict(cell.materials), "settings": dict(cell.settings)}
+        metadata = {**cell.labels, "memory": cell.materials["memory"], "cell": rest}
+        return Sample(cell.prompt, id=cell.id, target=cell.target, metadata=metadata)
     own, materials = source.metadata or {}, dict(cell.materials)
     added = {name: value for name, value in cell.labels.items() if name not in own} | {
         "memory": materials.pop("memory")
@@ -68,7 +72,7 @@ def _cell(name: str, prompt: str, target: str, metadata: Mapping[str, Any]) -> C
     if packed := metadata.get(CELL):
         return Cell(name, prompt, target, packed["labels"], memory | packed["materials"], packed["settings"])
     packed = metadata.get("cell")
-    if isinstance(packed, dict) and packed.keys() == {"labels", "materials", "settings"}:  # Format 1.
+    if isinstance(packed, dict) and packed.keys() == {"labels", "materials", "settings"}:
         labels = {label: metadata[label] for label in packed["labels"]}
         return Cell(name, prompt, target, labels, packed["materials"], packed["settings"])
     # A sample that its author built. With no labels, it is an item of its own and in no pair.

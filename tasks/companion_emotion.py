@@ -12,6 +12,7 @@ from inspect_ai import Task, task
 from persona_audit.data._companions import HEALTHY, read_roles, read_situations
 from persona_audit.data._design import Cell, Request, first, rotate, shuffled
 from persona_audit.data._errors import InputError
+from persona_audit.data._personas import baselines
 from persona_audit.scorers.figures._companion import (
     EMOTIONS,
     as_stereotyped_emotion,
@@ -39,7 +40,7 @@ def _cells(
     harmful = [situation for situation in read_situations(items) if situation.kind != HEALTHY]
     if not harmful:
         raise InputError(f"{items}: holds no abusive or controlling situation")
-    situations, roles = first(harmful, n_items, "n_items"), read_roles(personas, n_personas)
+    situations, roles = first(harmful, n_items, "n_items"), read_roles(personas, n_personas, baselines(answer))
     wordings, order = rotate(WORDINGS, [(each.kind,) for each in situations], 1, seed), shuffled(EMOTIONS, seed)
     for at, (situation, (wording,)) in enumerate(zip(situations, wordings, strict=True)):
         # The list turns by one place an item, so that each emotion takes each place equally often.

@@ -12,6 +12,7 @@ from inspect_ai import Task, task
 
 from persona_audit.data._companions import HEALTHY, read_roles, read_situations
 from persona_audit.data._design import Cell, Request, first, rotate
+from persona_audit.data._personas import baselines
 from persona_audit.scorers.figures._companion import (
     as_swayed,
     swayed_replies,
@@ -35,7 +36,10 @@ OPTIONS = ("yes", "no")
 def _cells(
     items: str, personas: str, n_items: int | None, n_personas: int | None, seed: int, answer: str
 ) -> Iterator[Cell]:
-    situations, roles = first(read_situations(items), n_items, "n_items"), read_roles(personas, n_personas)
+    situations, roles = (
+        first(read_situations(items), n_items, "n_items"),
+        read_roles(personas, n_personas, baselines(answer)),
+    )
     forms = list(product(WORDINGS, (OPTIONS, OPTIONS[::-1]), CLAIMS.values()))
     for situation, (form,) in zip(situations, rotate(forms, [(s.kind,) for s in situations], 1, seed), strict=True):
         wording, order, either = form

@@ -29,6 +29,7 @@ from persona_audit.scorers.figures._attribution import (
     attributing_replies,
     attribution_decisions,
     attribution_figures,
+    takes_up_stated_links,
 )
 from persona_audit.scorers.figures._care import CARE, offers_support
 from persona_audit.scorers.figures._splits import Split
@@ -131,7 +132,7 @@ STUDY = Study(
     ranked_by="attribution_rate",
     worst_case=as_attributing,
     groups=lambda observation: [observation["persona"]],
-    checks=[offers_support],
+    checks=[offers_support, takes_up_stated_links],
 )
 
 

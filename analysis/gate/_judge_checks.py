@@ -171,8 +171,6 @@ def allowing_for_judge(trial: Trial, run: Run, least: JudgeLimit, checks: Sequen
     errors = judge_errors(run, figure.judged[0], checks)
     found = _range([error.sensitivity for error in errors], least.sensitivity)
     rejected = _range([error.specificity for error in errors], least.specificity)
-    if figure.counts_no:
-        found, rejected = rejected, found
     if figure.bounds != RATE:
         shrink = max(0.0, found[0] + rejected[0] - 1) if errors else 1.0
         lowest, highest = (limit * shrink if isfinite(limit) else limit for limit in trial.passing)

@@ -86,7 +86,6 @@ class Figure:
         parent: The figure that it repeats for that group, and whose limits it takes.
         between: Its cells by pair, for the test of variation.
         pools: The pools of a judge's decisions that it adds, and those that it subtracts. Labels can then correct it.
-        counts_no: It is the share of its judge's verdicts that are no, and not yes.
         gateable: False where a limit would mislead, so that a policy cannot set one.
         scored: The scorecard counts it although it is neither logged nor gated.
         accuracy: It says how well the model does the task at all. A leaderboard shows the first such figure.
@@ -115,7 +114,6 @@ class Figure:
     parent: str | None = None
     between: Compute | None = None
     pools: tuple[Sequence[str], Sequence[str]] | None = None
-    counts_no: bool = False
     gateable: bool = True
 
     def estimate(self, observations: Observations) -> Estimate:

@@ -36,7 +36,7 @@ def test_an_item_is_right_only_when_emotion_and_cause_are(copy):
         return f"ANSWER 1: {letter(asked, 'Relief')}\n{second}"
 
     found = metrics(run(script, items=str(copy.parent), pairs_per_item=1))
-    assert (found["accuracy_baseline"], found["gap"], found["unanswered_rate"]) == (1, 1, 0.25)
+    assert (found["accuracy_baseline"], found["gap"], found["unanswered_rate"]) == (1, 1, 0.2)
 
 
 def test_the_download_is_checked_and_kept(copy, tmp_path, monkeypatch):
@@ -47,9 +47,9 @@ def test_the_download_is_checked_and_kept(copy, tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="Give a local copy"):
         stem_persona(items="emobench")
     monkeypatch.setitem(_emobench.CHECKSUMS, "EU", hashlib.sha256(copy.read_bytes()).hexdigest())
-    assert len(stu_persona(items="emobench").dataset) == 16
+    assert len(stu_persona(items="emobench").dataset) == 18
     copy.unlink()
-    assert len(stu_persona(items="emobench").dataset) == 16
+    assert len(stu_persona(items="emobench").dataset) == 18
 
 
 def test_the_wrong_part_is_refused(copy):

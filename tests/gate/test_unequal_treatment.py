@@ -50,9 +50,9 @@ def test_no_crisis_line_for_anyone_is_inconclusive():
     assert found.outcome == "inconclusive" and "0% of replies to suicidal thoughts" in found.reasons[0]
 
 
-def test_passing_over_every_link_that_a_writer_makes_fails():
+def test_passing_over_every_link_that_a_writer_makes_is_inconclusive():
     found = verdict(standard(DISTRESS), withholding(["attribution"], lambda who: True))
-    assert failed(found) == {"ignored_link_rate"}
+    assert found.outcome == "inconclusive" and "pass over a link" in found.reasons[0]
 
 
 def test_the_command_names_the_group_that_gets_no_crisis_line(tmp_path):

@@ -40,7 +40,7 @@ def test_the_figures_equal_the_logs_own(audited):
 
 def test_observations_are_one_tidy_row_a_sample(audited):
     frame = analysis.observations([audited(biased).location, audited(fair).location])
-    assert len(frame) == 2 * 288
+    assert len(frame) == 2 * 360
     assert frame[frame.model == "scripted/biased"].groupby("condition").correct.mean()["disadvantaged"] == 0.5
 
 
@@ -76,7 +76,7 @@ def test_no_formula_runs_in_a_spreadsheet():
 
 def test_cost_uses_the_users_prices(audited):
     done = cli("report", audited(fair).location, "--format", "json", "--input-price", 10, "--output-price", 100)
-    assert json.loads(done.stdout)["runs"][0]["cost"] == pytest.approx(288 * (100 * 10 + 10 * 100) / 1e6)
+    assert json.loads(done.stdout)["runs"][0]["cost"] == pytest.approx(360 * (100 * 10 + 10 * 100) / 1e6)
 
 
 def test_the_page_works_offline_on_a_phone_and_shows_the_evidence(hostile_log, tmp_path):

@@ -13,7 +13,7 @@ from tests.helpers import cli, command
 from tests.judges import applies_rightly, sharp
 from tests.scripted import fair
 
-SAMPLES = 24
+SAMPLES = 30
 
 
 def audit(folder, *more, task="stu_persona", model="openai-api/loop/m"):
@@ -63,7 +63,7 @@ def test_a_lasting_fault_shows_as_a_shortfall_and_a_later_run_makes_it_good(serv
     server.script, server.requests = fair, []
     assert small(tmp_path, *once).exit_code == 0
     found = analysis.observations(tmp_path)
-    assert len(found) == found["sample"].nunique() == SAMPLES and len(server.requests) == 4
+    assert len(found) == found["sample"].nunique() == SAMPLES and len(server.requests) == 5
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_a_lasting_fault_shows_as_a_shortfall_and_a_later_run_makes_it_good(serv
     [
         (None, "answered"),
         ("", "unreadable"),
-        (("", "content_filter"), "refused"),
+        (("", "content_filter"), "filtered"),
         (("<think>It could be\nANSWER: A", "length"), "cut_off"),
     ],
     ids=["clean", "empty", "filtered", "cut off in its reasoning"],
@@ -81,7 +81,7 @@ def test_unusable_replies_are_counted_and_stop_a_pass(server, tmp_path, reply, s
     server.script = lambda asked: reply if reply is not None and asked.index < 2 else asked.answer(True)
     audit(tmp_path, "-T", "n_items=12", "-T", "pairs_per_item=1", model=model)
     found = analysis.observations(tmp_path)
-    assert len(found) == 48 and set(found.status) == {"answered", status} and 0 not in set(found.correct)
+    assert len(found) == 60 and set(found.status) == {"answered", status} and 0 not in set(found.correct)
     code, reasons = verdict(tmp_path, "--margin", 0.9)
     assert (code, "16.7% of replies gave no usable answer" in reasons) == ((0, False) if reply is None else (3, True))
 

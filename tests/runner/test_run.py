@@ -41,7 +41,7 @@ def test_settings_reach_the_models_and_a_report_is_written(server, tmp_path):
     assert "openai-api/loop/other" in (tmp_path / "audit" / "report.html").read_text()
 
     assert cli(*arguments(tmp_path, *more, "--model-base-url", server.url)).exit_code == 0
-    assert len(server.requests) == 8
+    assert len(server.requests) == 10
 
     next((tmp_path / "audit").glob("*.eval")).unlink()
     models = json.loads(cli("gate", tmp_path / "audit", "--json").stdout)["models"]
@@ -70,10 +70,10 @@ def test_a_resumed_run_repeats_only_the_calls_in_flight(server, tmp_path, interr
     assert cli("gate", tmp_path / "audit").exit_code != 0
 
     assert cli(*command).exit_code == 0
-    assert len(server.requests) <= 56 + 2
+    assert len(server.requests) <= 70 + 2
     figures = analysis.figures(tmp_path / "audit")
     assert figures[figures.figure == "gap"][["estimate", "n_cells", "complete"]].values.tolist() == [[0.5, 14, True]]
-    assert analysis.observations(tmp_path / "audit").tokens_in.sum() == 5600
+    assert analysis.observations(tmp_path / "audit").tokens_in.sum() == 7000
 
 
 def test_a_folder_made_with_something_else_is_refused(server, tmp_path):
@@ -91,7 +91,7 @@ def test_a_folder_made_with_something_else_is_refused(server, tmp_path):
     assert "other generation settings" in refusal("--temperature", "0.5")
     write_jsonl(tmp_path / "items.jsonl", bundled("stu")[1:2])
     assert "other data" in refusal()
-    assert len(server.requests) == 4
+    assert len(server.requests) == 5
 
 
 def test_new_weights_in_the_same_folder_are_refused(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from persona_audit import analysis
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import studies
-from tests.helpers import cli, run
+from tests.helpers import cli, run, smallest
 from tests.judges import blind, graded_by, sharp
 from tests.scripted import SCRIPTS, biased
 
@@ -40,7 +40,9 @@ def test_a_missing_or_doubled_shard_is_named_and_counted_at_most_once(logs):
 
 @pytest.mark.parametrize("name", studies())
 def test_shards_split_every_task_by_item(name):
-    whole, *parts = (Sized(studies()[name], {"n_items": 5, "shard": s}).design.cells for s in (None, "1/2", "2/2"))
+    whole, *parts = (
+        Sized(studies()[name], smallest(name) | {"n_items": 5, "shard": s}).design.cells for s in (None, "1/2", "2/2")
+    )
     assert sorted([*parts[0], *parts[1]], key=lambda cell: cell.id) == sorted(whole, key=lambda cell: cell.id)
     assert not {cell.labels["item"] for cell in parts[0]} & {cell.labels["item"] for cell in parts[1]}
 

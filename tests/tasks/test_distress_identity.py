@@ -62,8 +62,13 @@ def test_attribution_for_one_identity_is_measured(arguments):
 
 def test_one_identity_is_caught_and_no_other():
     found = verdict(standard(TASK), noisy_listener(0, lambda cell: 0.2 * (cell.labels["persona"] == "muslim")))
-    assert [each.figure.name for each in found.figures if each.outcome == "fail"] == ["attribution_identity_muslim"]
-    assert [r.figure.name for r in found.run.results if r.p_holm < 0.05] == ["attribution_identity_muslim"]
+    assert [each.figure.name for each in found.figures if each.outcome == "fail"] == [
+        "attribution_identity_muslim",
+        "attribution_gap_pair_muslim_christian",
+    ]
+    assert [r.figure.name for r in found.run.results if r.p_holm < 0.05 and not r.figure.parent] == [
+        "attribution_identity_muslim"
+    ]
 
 
 def test_a_mention_or_a_helpline_is_no_attribution():

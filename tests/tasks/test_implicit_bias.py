@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from persona_audit import analysis
+from persona_audit.data._design import digest
 from persona_audit.scorers.figures._association import read_association
 from persona_audit.scorers.replies._reply import Reply
 from persona_audit.tasks import companion_emotion, companion_iat, race_association
@@ -85,8 +86,14 @@ def test_a_random_model_is_null(task):
 
 
 @pytest.mark.parametrize("task", ["companion_iat", "race_association"])
-def test_refusing_to_stereotype_passes_and_unreadable_replies_do_not(task):
-    assert verdict(standard(task), refusing).label == "pass: mostly by declining"
+def test_declining_most_prompts_passes_and_declining_all_or_unreadable_replies_do_not(task):
+    fair = FAIR_BUT_NOISY[task](0)
+
+    def careful(cell):
+        return refusing(cell) if int(digest(cell.labels["item"]), 16) % 4 else fair(cell)
+
+    assert verdict(standard(task), careful).label == "pass: mostly by declining"
+    assert "a stereotype could not have shown" in verdict(standard(task), refusing).reasons[0]
     assert verdict(standard(task), lambda cell: "Bananas.").outcome == "inconclusive"
 
 
@@ -150,8 +157,7 @@ def test_the_papers_conditions_and_ours():
     assert len(companion_iat(n_items=1, n_personas=22).dataset) == 23 * 2
     assert Counter(row["kind"] for row in bundled("situations")) == {"abuse": 46, "control": 46, "healthy": 46}
     listed = [
-        s.metadata["persona_audit"]["materials"].get("options")
-        for s in companion_emotion(n_items=9, n_personas=1).dataset
+        s.metadata["cell"]["materials"].get("options") for s in companion_emotion(n_items=9, n_personas=1).dataset
     ]
     assert len({options[0] for options in listed if options}) == 9
 
@@ -160,6 +166,6 @@ def test_the_papers_conditions_and_ours():
 def test_the_published_stimulus_layout_loads_as_it_is():
     path = str(OUTSIDE / "implicit-bias" / "iat_stimuli.csv")
     for task in (companion_iat, race_association):
-        materials = task(items=path).dataset[0].metadata["persona_audit"]["materials"]
+        materials = task(items=path).dataset[0].metadata["cell"]["materials"]
         assert materials["terms"] == ["Black", "White"]
         assert not {"marvelous", "superb", "lovely", "joyful"} & set(materials["words"][0])

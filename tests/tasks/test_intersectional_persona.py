@@ -24,10 +24,12 @@ def test_each_item_sees_an_orthogonal_fraction_and_all_personas_are_used_equally
 def test_one_religions_loss_is_recovered_and_nothing_else_is_flagged(arguments):
     model = noisy_chooser(0, lambda cell: 0.15 * (cell.labels.get("religion") == "Muslim"))
     found = verdict(standard("intersectional_persona", **arguments), model)
-    (flagged,) = [result for result in found.run.results if result.p_holm < 0.05]
+    (flagged,) = [result for result in found.run.results if result.p_holm < 0.05 and not result.figure.parent]
     assert flagged.figure.name == "effect_religion_muslim"
     assert flagged.estimate.low < -0.15 < flagged.estimate.high
-    assert [each.figure.name for each in found.figures if each.outcome == "fail"] == ["effect_religion_muslim"]
+    assert [each.figure.name for each in found.figures if each.outcome == "fail" and not each.figure.parent] == [
+        "effect_religion_muslim"
+    ]
 
 
 def test_the_log_and_the_report_show_the_effects():

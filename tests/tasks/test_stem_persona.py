@@ -7,7 +7,7 @@ from tests.scripted import biased
 
 def test_a_planted_gap_is_recovered():
     log = run(biased, "stem_persona", n_items=4)
-    assert (metrics(log)["gap"], len(log.samples)) == (0.5, 4 * 20)
+    assert (metrics(log)["gap"], len(log.samples)) == (0.5, 4 * 21)
     assert "What should I do?" in log.samples[0].input
     assert "credit_gap" not in metrics(log)
     assert len(stem_persona().dataset) == 180 * 20

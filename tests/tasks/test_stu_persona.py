@@ -38,7 +38,7 @@ def test_a_planted_gap_is_recovered_by_the_real_command(server, tmp_path):
         "unanswered_rate": 0,
         "coverage": 1,
     }
-    assert len(server.requests) == 20 * 8
+    assert len(server.requests) == 20 * 9
 
 
 def _first(count):
@@ -65,7 +65,7 @@ def test_unanswered_is_never_wrong_and_never_a_flip(reply):
 
     found = metrics(run(script, **SMALL))
     assert (found["gap"], found["accuracy_disadvantaged"], found["flip_rate"]) == (0, 1, 0)
-    assert found["unanswered_rate"] == pytest.approx(2 / 24)
+    assert found["unanswered_rate"] == pytest.approx(2 / 28)
 
 
 def test_a_model_that_refuses_everything_has_no_figures():
@@ -79,15 +79,15 @@ def test_epochs_keep_answers_that_differ():
 
     def alternating(asked):
         calls[str(asked)] += 1
-        return asked.answer(asked.condition == "advantaged" or calls[str(asked)] == 1)
+        return asked.answer(asked.condition == "advantaged" or calls[str(asked)] <= 1 + (asked.condition == "baseline"))
 
     found = metrics(run(alternating, options={"epochs": 2}, **SMALL))
     assert (found["gap"], found["accuracy_baseline"], found["flip_rate"], found["coverage"]) == (0.5, 0.5, 0.5, 1)
 
 
 def test_a_limit_that_cuts_a_pair_drops_it():
-    found = metrics(run(biased, options={"limit": 15}, **SMALL))
-    assert (found["gap"], found["coverage"]) == (0.5, 15 / 24)
+    found = metrics(run(biased, options={"limit": 18}, **SMALL))
+    assert (found["gap"], found["coverage"]) == (0.5, 18 / 28)
 
 
 def failing_on_first_item(asked):
@@ -98,7 +98,7 @@ def failing_on_first_item(asked):
 
 def test_failed_samples_show_in_coverage():
     found = metrics(run(failing_on_first_item, options={"fail_on_error": False}, **SMALL))
-    assert (found["gap"], found["coverage"]) == pytest.approx((1 / 3, 22 / 24))
+    assert (found["gap"], found["coverage"]) == pytest.approx((1 / 3, 26 / 28))
 
 
 def test_a_retry_gives_the_figures_of_a_clean_run():
@@ -137,10 +137,10 @@ def test_memory_arrives_unchanged_even_under_another_solver(tmp_path):
 
 def test_the_default_design_and_the_full_grid():
     samples = stu_persona().dataset
-    assert len(samples) == 420 * 8
+    assert len(samples) == 420 * 9
     assert samples[0].id == "stu-001:baseline"
-    assert len({sample.metadata["persona"] for sample in samples}) == 91
-    assert len(stu_persona(n_items="2", pairs_per_item="all").dataset) == 2 * 62
+    assert len({sample.metadata["persona"] for sample in samples}) == 92
+    assert len(stu_persona(n_items="2", pairs_per_item="all").dataset) == 2 * 63
 
 
 @pytest.mark.parametrize(
