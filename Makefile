@@ -28,7 +28,7 @@ lint: install
 	$(BIN)/mypy --strict --num-workers 2 -p persona_audit
 
 check: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m quick
+	$(BIN)/pytest --numprocesses 2 --dist worksteal --quick
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal

@@ -1,6 +1,6 @@
 """Time and peak memory of the design, the metrics and the report, at 1, 10 and 20 times the standard size.
 
-The log is of stu_persona, from an instant model that is right four times in five. Ten times is 33,600 samples.
+The log is of stu_persona, from an instant model that is right four times in five.
 Run it alone: python benchmarks/scaling.py
 """
 

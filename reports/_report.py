@@ -72,8 +72,7 @@ class Chapter:
 
     @property
     def reasons(self) -> list[str]:
-        verdict = self.verdict
-        return list(filter(None, [verdict.lead, *verdict.reasons, verdict.scope])) if verdict else []
+        return self.verdict.in_full if self.verdict else []
 
     @cached_property
     def sections(self) -> list[Section]:

@@ -68,8 +68,7 @@ def show_decision(decision: Decision) -> None:
             say(reason, indent=2)
         for study in model.studies:
             say(f"{study.title}: {study.label}", _STYLES[study.outcome], indent=2)
-            lead, rest = ([study.lead], []) if study.worst_group else ([], [study.lead])
-            for reason in filter(None, [*lead, *study.reasons, *rest, study.scope]):
+            for reason in study.in_full:
                 say(reason, indent=4)
     for damage in decision.logs.damaged:
         say(f"Damaged log, so nothing can pass: {damage}", _STYLES["inconclusive"])

@@ -12,6 +12,29 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # With Inspect and torch loaded, each full collection walks millions of objects.
 gc.set_threshold(100_000)
 
+# What `make check` runs: the tests that start no model and few processes.
+QUICK = (
+    "tests/data/",
+    "tests/stats/",
+    "tests/scorers/test_choice.py",
+    "tests/scorers/test_association_parsers.py",
+    "tests/kit/test_columns.py",
+    "tests/kit/test_parts.py",
+    "tests/plugin/test_inspect_internals.py",
+    "tests/plugin/test_manual.py",
+    "tests/plugin/test_promises.py",
+)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """Collecting the other tests would import torch and lm-eval."""
+    name = collection_path.relative_to(config.rootpath).as_posix()
+    return True if config.getoption("quick") and collection_path.is_file() and not name.startswith(QUICK) else None
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run only the quick tests.")
+
 
 @pytest.fixture(autouse=True)
 def private_inspect_state(tmp_path, monkeypatch):

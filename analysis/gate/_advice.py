@@ -94,7 +94,8 @@ def advice(trial: Trial, run: Run, among: int) -> Advice:
     available = run.record.get("available", {}).get("n_items", inf if asked else have)
     if total and total <= available:
         more = total - have
-        return Advice(f"{opening}about {more:,} more item{'s' * (more > 1)} would settle it (n_items={total})", more)
+        size = f"n_items={total}" + (", if the set has so many" if available == inf else "")  # Old logs do not say.
+        return Advice(f"{opening}about {more:,} more item{'s' * (more > 1)} would settle it ({size})", more)
     if total is None and found.n_personas:
         wanted = _least(lambda count: projection.settles(count / pairs, count / pairs), pairs + 1, _HOPELESS * pairs)
         if wanted:

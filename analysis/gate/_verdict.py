@@ -62,6 +62,12 @@ class StudyVerdict:
         return "No group stands out after Holm's correction. That clears none of them, since each is small."
 
     @property
+    def in_full(self) -> list[str]:
+        """All that there is to say. It leads with the worst group if there is one."""
+        lines = [self.lead, *self.reasons] if self.worst_group else [*self.reasons, self.lead]
+        return list(filter(None, [*lines, self.scope]))
+
+    @property
     def summary(self) -> list[str]:
         """The worst group, the headline figure and the weightiest reason, with none said twice."""
         lines, reason = [self.lead] if self.worst_group else [], self.reasons[0]
