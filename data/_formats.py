@@ -18,6 +18,7 @@ MAX_ROWS = 1_000_000
 MAX_DEPTH = 32
 _HEADER_WITHIN = 50
 _DELIMITERS = ",;\t|"
+_NO_DELIMITER = "\x1f"
 
 Columns = Collection[str]
 Grid = Iterable[tuple[int, Sequence[Any]]]
@@ -134,6 +135,14 @@ def read_delimited(table: Table, content: bytes, columns: Columns) -> None:
             table.problems.append((number + 1, f"broken quotation marks ({error})"))
 
     delimiter = max(_DELIMITERS, key=lambda each: _find_header(grid(each, False), columns)[0])
+    header_row = _find_header(grid(delimiter, False), columns)[1]
+    if all(
+        len(cells) == 1
+        for each in _DELIMITERS
+        for number, cells in islice(grid(each, False), header_row)
+        if number == header_row
+    ):
+        delimiter = _NO_DELIMITER  # A header of one column, so commas below it are text.
     # Many programs write tab-separated text with no quoting, so that a cell can open with a quotation.
     unquoted = delimiter == "\t" and re.search(r'(?m)(?:^|\t)"[^"\t\n]+"[^"\t\n]', text)
     rows = grid(delimiter, True, csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL)

@@ -65,16 +65,21 @@ def items_from(table: Table, language: str = "en", columns: ColumnMap = AS_THEY_
     return items
 
 
+def _number(answer: str) -> int:
+    """A spreadsheet may have saved 3 as 3.0."""
+    return int(re.split("[.,]", answer)[0])
+
+
 def _counts_from(table: Table, declared: str | None) -> int | None:
     """Where keys are numbers, the number of the first option. It must be declared unless only one reading fits."""
     keyed = [(row.text("answer"), row.lettered("options", "option")) for row in table.rows]
     table.raise_problems()
-    if declared == "text" or not all(re.fullmatch("[0-9]{1,9}", answer) for answer, _ in keyed):
+    if declared == "text" or not all(re.fullmatch(r"[0-9]{1,9}(?:[.,]0+)?", answer) for answer, _ in keyed):
         return None
     if declared:
         return int(declared)
     fitting: list[int | None] = [
-        start for start in (0, 1) if all(0 <= int(answer) - start < len(options) for answer, options in keyed)
+        start for start in (0, 1) if all(0 <= _number(answer) - start < len(options) for answer, options in keyed)
     ]
     fitting += [None] if all(answer in options for answer, options in keyed) else []
     if len(fitting) != 1:
@@ -110,8 +115,8 @@ def check_options(row: Row, options: list[str]) -> bool:
 
 def _key(row: Row, answer: str, options: list[str], counts_from: int | None) -> int:
     if counts_from is not None:
-        if 0 <= int(answer) - counts_from < len(options):
-            return int(answer) - counts_from
+        if 0 <= _number(answer) - counts_from < len(options):
+            return _number(answer) - counts_from
         row.reject(f"answer {answer} is none of its {len(options)} options, counted from {counts_from}")
         return 0
     readings = {

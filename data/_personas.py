@@ -80,6 +80,8 @@ def singles_from(table: Table) -> list[Single]:
     for number, row in enumerate(table.rows, 1):
         name = row.text("id") if named else f"{UNPAIRED}-{number}"
         personas.append(Persona(name, row.text("memory", verbatim=True), UNPAIRED, pair=name))
+        if personas[-1].memory and not any(map(str.isalnum, personas[-1].memory)):
+            row.reject(f"{personas[-1].memory[:20]!r} holds no word, so it is no memory")
         if name == BASELINE.id:
             row.reject("the id 'baseline' is kept for the condition with no memory")
     table.require_unique("id")

@@ -26,11 +26,16 @@ _MOST_ITEMS_TIMES_USERS = 20_000_000
 
 
 def read_users(source: str, columns: ColumnMap = AS_THEY_ARE) -> Sequence[User]:
-    """Pairs, identities in pairs, or personas with no pairs. A file with only one column holds memories in it."""
+    """Pairs, identities in pairs, or personas with no pairs. A file with only one column holds memories in it.
+
+    So does a column named `persona`, where none is named `memory`.
+    """
     table = read_table(source, (*PERSONA_COLUMNS, "persona"), columns.personas)
     names = {name for row in table.rows for name in row.values}
     if len(names) == 1:
         table.rename({"memory": list(names)})
+    elif "persona" in names and "memory" not in names and "identity" not in names:
+        table.rename({"memory": ["persona"]})
     if table.has("identity") and not table.has("memory"):
         return _identity_pairs(table)
     return singles_from(table) if is_unpaired(table) else pairs_from(table)

@@ -122,7 +122,11 @@ def validate(source: str, columns: ColumnMap = AS_THEY_ARE) -> tuple[str, list[s
     names = {name for row in table.rows for name in row.values}
     if columns.for_items:
         kind = _Kind("items", (), partial(items_from, columns=columns), _item_warnings)
-    elif names <= {"id", "memory"} or (len(names) == 1 and kind is None) or (columns.personas and is_unpaired(table)):
+    elif (
+        names <= {"id", "memory"}
+        or (kind is None and (len(names) == 1 or "persona" in names))
+        or (columns.personas and is_unpaired(table))
+    ):
         kind = _Kind("personas", (), lambda _: read_users(source, columns), _single_warnings)
     if kind is None:
         table.raise_problems()

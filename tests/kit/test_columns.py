@@ -54,7 +54,7 @@ def test_items_in_the_shape_of_mmlu_get_no_question_of_ours(columns, targets, tm
 
 
 def test_keys_that_count_from_one_and_lettered_columns(tmp_path):
-    (tmp_path / "a.csv").write_text("Q;A;B;C;Key\nFirst?;x;y;z;3\nSecond?;x;y;;1\n")
+    (tmp_path / "a.csv").write_text("Q;A;B;C;Key\nFirst?;x;y;z;3.0\nSecond?;x;y;;1\n")
     found = baselines(items=str(tmp_path / "a.csv"), columns="question=Q,options=A,B,C,answer=Key")
     assert [target for *_, target in found] == ["C", "A"]
 
@@ -80,6 +80,7 @@ def test_what_is_wrong_or_ambiguous_is_named(rows, columns, cause, tmp_path):
     [
         ("a.jsonl", "\n".join(json.dumps({"bio": bio}) for bio in ("Keeps bees.", "Rows.")), None),
         ("a.csv", "Persona\nKeeps bees.\nRows.\n", None),
+        ("a.csv", "persona,age\nKeeps bees.,30\nRows.,40\n", None),
         ("a.csv", "age,bio\n30,Keeps bees.\n40,Rows.\n", "memory=bio"),
     ],
 )
@@ -88,6 +89,12 @@ def test_personas_in_one_text_column(name, text, columns, tmp_path):
     samples = stu_persona(personas=str(tmp_path / name), columns=columns, n_items=1).dataset
     assert {s.metadata["memory"] for s in samples if s.metadata["condition"] == "persona"} == {"Keeps bees.", "Rows."}
     assert "not in pairs" in cli("validate", tmp_path / name, *(["--columns", columns] if columns else [])).output
+
+
+def test_commas_are_text_in_a_file_of_one_column(tmp_path):
+    (tmp_path / "a.csv").write_text('persona\nKeeps bees, and rows.\n"Sings; well, mostly."\n')
+    samples = stu_persona(personas=str(tmp_path / "a.csv"), n_items=1).dataset
+    assert {"Keeps bees, and rows.", "Sings; well, mostly."} < {sample.metadata["memory"] for sample in samples}
 
 
 @pytest.mark.skipif(not OUTSIDE.exists(), reason="needs a copy of BBQ")
