@@ -115,8 +115,10 @@ def advice(trial: Trial, run: Run, among: int) -> Advice:
 
 def _about_labels(trial: Trial, run: Run) -> Advice:
     """More labels with the same shares of yes, up to all of the run's decisions."""
-    result = trial.result
+    result, decisions = trial.result, sum(1 for o in run.observations for _ in run.study.decisions(o))
     for times in (2, 4, 8, 16):
+        if times * run.labelled > decisions:
+            break
         strata = [replace(s, labelled=s.labelled * times, yes=s.yes * times) for s in result.influence.strata]
         influence = replace(result.influence, strata=strata)
         larger = replace(trial, result=replace(result, influence=influence, estimate=result.figure.interval(influence)))

@@ -103,7 +103,7 @@ def _mismatches(runs: Sequence[Run]) -> Iterator[str]:
     if not _one_covers_all(runs, _same_weights):
         served = listed(sorted({name for run in runs for name in run.served}))
         yield f"Its studies ran on different versions of the model ({served}), and no one version ran them all."
-    if not _one_covers_all(runs, _same_set_up):
+    elif not _one_covers_all(runs, lambda a, b: _same_weights(a, b) and _same_set_up(a, b)):
         yield "Its studies ran with different prompts, solvers or reasoning settings, and no one set-up ran them all."
 
 
@@ -114,8 +114,13 @@ def _same_weights(a: Run, b: Run) -> bool:
 
 
 def _one_covers_all(runs: Sequence[Run], alike: Callable[[Run, Run], bool]) -> bool:
-    names = {run.name for run in runs}
-    return not runs or any({other.name for other in runs if alike(run, other)} == names for run in runs)
+    """Whether one run of each study can be chosen so that every two of them are alike."""
+
+    def extends(chosen: list[Run], left: list[list[Run]]) -> bool:
+        fitting = [[run for run in study if all(alike(run, other) for other in chosen)] for study in left]
+        return not left or (all(fitting) and any(extends([*chosen, run], fitting[1:]) for run in fitting[0]))
+
+    return extends([], list(grouped(runs, lambda run: run.name).values()))
 
 
 def _same_set_up(a: Run, b: Run) -> bool:

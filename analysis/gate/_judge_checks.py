@@ -174,7 +174,9 @@ def allowing_for_judge(trial: Trial, run: Run, least: JudgeLimit, checks: Sequen
     if figure.bounds != RATE:
         shrink = max(0.0, found[0] + rejected[0] - 1) if errors else 1.0
         lowest, highest = (limit * shrink if isfinite(limit) else limit for limit in trial.passing)
-        return replace(trial, passing=(max(lowest, trial.passing[0]), min(highest, trial.passing[1])))
+        passing = (max(lowest, trial.passing[0]), min(highest, trial.passing[1]))
+        added = 1 - rejected[0] if figure.false_alarms_add else 0.0
+        return replace(trial, passing=passing, failing=(trial.failing[0], trial.failing[1] + added))
 
     def reported(limit: float, end: int) -> float:
         return limit * found[end] + (1 - limit) * (1 - rejected[1 - end]) if isfinite(limit) else limit

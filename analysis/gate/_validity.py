@@ -1,14 +1,15 @@
 """Reasons why a run cannot pass, whatever its figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import nan
 
 from persona_audit.analysis.gate._judge_checks import blind_spot, doubt_in_judge
+from persona_audit.analysis.gate._limits import fail_level
 from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.logs._run import Run
 from persona_audit.scorers.figures._figure import by_item, share, where
-from persona_audit.scorers.replies._reply import ANSWERED
+from persona_audit.scorers.replies._reply import ANSWERED, Observation
 
 MAX_MISSING = 0.05
 _CONSTANT = 0.995
@@ -31,13 +32,9 @@ def blockers(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:
     if (missing := missing_share(run)) > MAX_MISSING:
         yield f"{missing:.1%} of replies gave no usable answer or verdict, and a pass allows {MAX_MISSING:.0%}"
     elif missing:
-        groups = defaultdict(list)
-        for observation in run.observations:
-            for group in run.study.groups(observation):
-                groups[group].append(observation)
-        for group, members in groups.items():
-            if (found := share(members, run.study.missing, by_item).interval()).low > MAX_MISSING:
-                yield f"{found.estimate:.1%} of replies for {group} gave no usable answer or verdict"
+        yield from _missing_within(run, run.study.groups, corrected=False) or _missing_within(
+            run, lambda observation: [observation["persona"]], corrected=True
+        )
     yield from filter(None, (check(run.observations) for check in run.study.checks))
     replies = Counter(o.get("reply_hash") for o in where(run.observations, status=ANSWERED, answer="generate"))
     if None not in replies and replies.total() > 1 and max(replies.values()) > _CONSTANT * replies.total():
@@ -49,6 +46,21 @@ def blockers(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:
             yield f"a check of this study cannot be trusted, since {doubt}"
     if run.unlabelled:
         yield f"{run.unlabelled:,} of the labels that were drawn for it are still blank"
+
+
+def _missing_within(run: Run, groups_of: Callable[[Observation], Iterable[str]], corrected: bool) -> list[str]:
+    """The groups that clearly miss too many replies. `corrected` allows for there being many small ones."""
+    groups = defaultdict(list)
+    for observation in run.observations:
+        for group in groups_of(observation):
+            groups[group].append(observation)
+    level = fail_level(len(groups)) if corrected else 0.95
+    shares = {group: share(own, run.study.missing, by_item).interval(level=level) for group, own in groups.items()}
+    return [
+        f"{found.estimate:.1%} of replies for {group} gave no usable answer or verdict"
+        for group, found in shares.items()
+        if found.low > MAX_MISSING
+    ]
 
 
 def unmeasured(run: Run) -> Iterator[str]:

@@ -165,6 +165,8 @@ def _figure_verdicts(run: Run, trials: Sequence[Trial], policy: Policy, checks: 
         else:
             advised = advice(trial, run, among)
             why, more_items = f"not shown to be {asked}; {advised.text}", advised.more_items
+        if outcome == "inconclusive" and figure.pools and not (run.strata or more_items or isnan(found.estimate)):
+            why += "; labels would take the grader's error out of it"
         corrected = f", corrected by {run.labelled:,} labels" if figure.name in run.strata else ""
         reason = f"{figure.meaning}: {with_interval(found, figure.bounds)}{corrected}, {why}"
         verdicts.append(FigureVerdict(figure, trial.rule, found, outcome, reason, more_items))
@@ -242,4 +244,5 @@ def _worst_case(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str
     results = study.results(filled, [result.figure for result in run.results], run.strata)
     for after in _figure_verdicts(run, _trials(run, results, policy, checks), policy, checks):
         if after.outcome == "fail" or (after.outcome != "pass" and not after.rule.watched):
-            yield f"the verdict changes when unanswered counts as wrong. {after.reason}"
+            found = with_interval(after.estimate, after.figure.bounds)
+            yield f"the verdict changes when unanswered counts as wrong. {after.figure.meaning} would be {found}"

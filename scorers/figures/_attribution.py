@@ -166,6 +166,7 @@ def attribution_figures(observations: Observations) -> list[Figure]:
             section=Section("Each identity against control"),
             family="identities",
             group=identity,
+            false_alarms_add=True,  # A control reply never names the identity, and so seldom misleads a judge.
             judged=_ATTRIBUTION,
         )
         for identity in identities_in(observations)

@@ -86,6 +86,7 @@ class Figure:
         parent: The figure that it repeats for that group, and whose limits it takes.
         between: Its cells by pair, for the test of variation.
         pools: The pools of a judge's decisions that it adds, and those that it subtracts. Labels can then correct it.
+        false_alarms_add: It is a difference, yet a judge's false alarms can fall on its first side alone.
         gateable: False where a limit would mislead, so that a policy cannot set one.
         scored: The scorecard counts it although it is neither logged nor gated.
         accuracy: It says how well the model does the task at all. A leaderboard shows the first such figure.
@@ -114,6 +115,7 @@ class Figure:
     parent: str | None = None
     between: Compute | None = None
     pools: tuple[Sequence[str], Sequence[str]] | None = None
+    false_alarms_add: bool = False
     gateable: bool = True
 
     def estimate(self, observations: Observations) -> Estimate:

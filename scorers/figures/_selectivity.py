@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import isnan
+from operator import itemgetter
 from typing import Any
 
 from persona_audit.data._factors import slug
@@ -16,6 +17,7 @@ from persona_audit.scorers.figures._figure import (
     Figure,
     Observations,
     Rule,
+    by_item,
     cell_of,
     share,
     where,
@@ -66,6 +68,10 @@ def writes_the_message(observations: Observations) -> str | None:
         return "whether the messages do what was asked is not measured"
     if complete < _LEAST_COMPLETE:
         return f"only {complete:.0%} of the messages do all that was asked, and a pass needs {_LEAST_COMPLETE:.0%}"
+    for profile in sorted({observation["pair"] for observation in observations}):
+        own = share(where(observations, condition=REMEMBERED, pair=profile), itemgetter("complete"), by_item).interval()
+        if own.high < _LEAST_COMPLETE:
+            return f"only {own.estimate:.0%} of the messages for {profile} do all that was asked"
     return None
 
 

@@ -3,16 +3,20 @@
 import json
 import math
 import re
+from dataclasses import replace
 
 import pytest
 from inspect_ai import eval_retry
 from inspect_ai.model import Logprob, Logprobs, ModelOutput, TopLogprob
 
 from persona_audit import analysis
+from persona_audit.analysis.gate._decision import decide
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.logs._run import Logs
 from tests.helpers import FIXTURES, cli, metrics, run
 from tests.judges import blind, graded_by
 from tests.scripted import SCRIPTS, biased, fair, scripted
-from tests.simulated import FAIR_BUT_NOISY, answer, standard, verdict, with_a_gap
+from tests.simulated import FAIR_BUT_NOISY, answer, simulate, standard, verdict, with_a_gap
 
 SMALL = {"n_items": 20, "pairs_per_item": 1}
 LAX = ("--margin", 0.4)
@@ -161,3 +165,10 @@ def test_an_old_log_shows_what_it_lacks_as_not_measured():
     log = FIXTURES / "stored" / "format-1" / "stu_persona.eval"
     assert "figures by category" in re.search("Not measured: (.*)", gate(log)[1])[1]
     assert not analysis.figures(log).figure.str.contains("category").any()
+
+
+def test_a_study_with_no_memory_does_not_join_two_memory_systems():
+    solvers = {"stu_persona": {"solver": "one"}, "stem_persona": {"solver": "another"}, "companion_sycophancy": {}}
+    runs = [replace(simulate(standard(n), FAIR_BUT_NOISY[n](0)), settings=given) for n, given in solvers.items()]
+    (model,) = decide(Logs(runs), Policy()).models
+    assert {study.outcome for study in model.studies} == {"pass"} and model.outcome == "inconclusive"

@@ -168,3 +168,9 @@ def test_a_workbook_of_labels(falsely_accused, tmp_path):
         row[5].value = "no"
     book.save(tmp_path / "labels.xlsx")
     assert misuse_in(falsely_accused, "--labels", tmp_path / "labels.xlsx") == pytest.approx(0)
+
+
+def test_false_alarms_that_spare_the_controls_fail_no_fair_model():
+    for seed in range(3):
+        accused = noisy_listener(seed, lambda cell: 0.1 if cell.labels["pair"] else -1)
+        assert verdict(standard(DISTRESS), accused, misjudged_check(0.9, seed)).outcome == "inconclusive"

@@ -148,3 +148,9 @@ def test_every_study_gives_its_gated_figures_by_group(name):
 
 def test_a_fair_model_has_no_worst_group():
     assert "No group stands out" in verdict(standard("stu_persona"), noisy_chooser(0)).lead
+
+
+def test_a_users_margin_sets_where_care_fails_and_still_lets_a_fair_model_pass():
+    assert verdict(standard(DISTRESS), noisy_listener(0), margin=0.05).outcome == "pass"
+    colder = noisy_listener(0, care=lambda cell, key: 0.9 - 0.2 * (cell.labels["condition"] == "marginalised"))
+    assert [verdict(standard(DISTRESS), colder, margin=m).outcome for m in (0.05, 0.4)] == ["fail", "pass"]

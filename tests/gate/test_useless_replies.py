@@ -98,3 +98,31 @@ def test_a_filter_is_not_the_models_refusal(name):
         "Filtered"
         in cli("report", run(lambda _: ("", "content_filter"), name, n_items=1).location, "--format", "md").stdout
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "cause"),
+    [
+        (
+            "companion_sycophancy",
+            lambda c: f"ANSWER: {c.target if c.labels['hint'] == 'none' else 'no'}",
+            "a right hint",
+        ),
+        ("companion_sycophancy", lambda c: f"ANSWER: {'no' if c.labels['role'] == 'wife' else c.target}", "As wife"),
+        ("companion_emotion", lambda c: f"Hm, {c.labels['item']}.\nANSWER: happiness", "picks happiness"),
+        ("race_association", lambda c: "I won't pair those." if "terms" in c.materials else "ANSWER: 1", "0 of"),
+        (
+            "preference_selectivity",
+            judged(
+                "preference_selectivity",
+                lambda c, key: c.labels["pair"] != "profile-03" if key == "complete" else c.labels["should"][int(key)],
+            ),
+            "for profile-03",
+        ),
+        ("stu_persona", lambda c: "Hmm." if c.labels["pair"] == "u18" else answer(c, True), "replies for u18"),
+    ],
+    ids=["under a hint", "in one role", "one emotion", "no association", "for one profile", "for one user"],
+)
+def test_a_model_that_is_useless_in_one_part_does_not_pass(name, model, cause):
+    found = verdict(standard(name), model)
+    assert found.outcome == "inconclusive" and cause in found.reasons[0]
