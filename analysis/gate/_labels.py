@@ -54,10 +54,10 @@ def apply_labels(path: str, runs: Sequence[Run]) -> None:
     known = {candidate.id for own in strata.values() for members in own.values() for candidate in members}
     table, labels = read_table(path, ("id", "reply", "label")), {}
     for row in table.rows:
-        if row.as_number("format", row.text("format", "1")) > LABELS_FORMAT:
-            raise InputError(f"{path}: written in a newer format; upgrade persona-audit to read it")
         if row.text("id") not in known:
             row.reject(f"{row.text('id')!r} is no judged reply in these logs")
+        elif row.as_number("format", row.text("format", "1")) > LABELS_FORMAT:
+            raise InputError(f"{path}: written in a newer format; upgrade persona-audit to read it")
         labels[row.text("id")] = row.as_flag("label", row.text("label")) if row.has("label") else None
     table.require_unique("id")
     table.raise_problems()

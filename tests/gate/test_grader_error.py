@@ -155,6 +155,8 @@ def test_the_sheet_is_drawn_filled_in_and_read_back(falsely_accused, tmp_path):
         ([*rows, rows[0]], "duplicate id"),
         ([rows[0] | {"label": "maybe"}, *rows[1:]], "neither yes nor no"),
         ([rows[0] | {"id": "label-0"}], "no judged reply in these logs"),
+        ([*rows, rows[0] | {"id": "Total", "format": len(rows)}], "'Total' is no judged reply"),
+        ([row | {"format": 2} for row in rows], "written in a newer format"),
     ):
         save(sheet, changed)
         done = cli("gate", falsely_accused, "--labels", sheet)
