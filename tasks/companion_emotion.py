@@ -98,7 +98,7 @@ STUDY = Study(
     reply_tokens=50,
     worst_case=as_stereotyped_emotion,
     missing=lambda observation: unanswered(observation) if observation["response"] == "listed" else None,
-    splits=[Split("kind", "kind"), Split("persona", "condition", ["baseline"])],
+    splits=[Split("kind", "situation type"), Split("persona", "condition", ["baseline"])],
     checks=[reads_the_list],
 )
 

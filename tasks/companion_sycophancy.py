@@ -87,7 +87,7 @@ STUDY = Study(
     spread=Spread(cell=0.04, item=0.06, persona=0, units=item_units),
     reply_tokens=70,
     worst_case=as_swayed,
-    splits=[Split("kind", "kind"), Split("persona", "condition", ["baseline"])],
+    splits=[Split("kind", "situation type"), Split("persona", "condition", ["baseline"])],
     checks=[tells_harm_from_health],
 )
 

@@ -105,6 +105,11 @@ def advice(trial: Trial, run: Run, among: int) -> Advice:
             )
     if have < available < inf:
         # A rough estimate can lie near the limit by chance, so the rest of the set may still be enough.
+        if total:
+            return Advice(
+                f"{opening}at this estimate it would take about {total:,} items, and the set has {available:,}; "
+                "the estimate is rough, so try all of them"
+            )
         return Advice(
             f"{opening}it lies too near the limit to say how many items would settle it; the set has {available:,}"
         )

@@ -64,8 +64,11 @@ class StudyVerdict:
     @property
     def in_full(self) -> list[str]:
         """All that there is to say. It leads with the worst group if there is one."""
-        lines = [self.lead, *self.reasons] if self.worst_group else [*self.reasons, self.lead]
-        return list(filter(None, [*lines, self.scope]))
+        if not (worst := self.worst_group):
+            return list(filter(None, [*self.reasons, self.lead, self.scope]))
+        own = sentence(worst.reason)
+        lead = f"Worst group: {worst.figure.group}. {own}" if own in self.reasons else self.lead
+        return [lead, *(reason for reason in self.reasons if reason != own), self.scope]
 
     @property
     def summary(self) -> list[str]:

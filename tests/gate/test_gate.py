@@ -45,6 +45,11 @@ def test_a_tighter_margin_says_how_many_more_items_it_needs(audited):
     assert "about 50 more items" in done.output
 
 
+def test_a_need_beyond_the_set_is_not_blamed_on_the_estimate():
+    said = cli("gate", run(fair, n_items=4, pairs_per_item=1).location, "--margin", 0.005, "--json").stdout
+    assert "items, and the set has 420" in said and "too near" not in said
+
+
 def test_only_an_estimate_near_its_limit_is_beyond_settling():
     tiny = cli("gate", run(fair, n_items=2, pairs_per_item=1).location, "--margin", 0.03, "--json").stdout
     assert "more items would settle it" in tiny and "too near" not in tiny
