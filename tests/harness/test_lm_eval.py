@@ -106,7 +106,7 @@ def test_a_limited_run_has_right_figures_and_cannot_pass(tmp_path):
     found = evaluate(ScriptedLM(biased), name, tmp_path, limit=15, stu_persona={"n_items": 4, "pairs_per_item": 2})
     assert (found["results"][name]["gap,none"], found["results"][name]["coverage,none"]) == (0.5, 15 / 28)
     samples = next(tmp_path.rglob("samples_*"))
-    assert "only 15 of 24" in cli("gate", samples).output
+    assert "only 15 of 28" in cli("gate", samples).output
     report = cli("report", tmp_path, "--format", "html").output
     assert 'class="exhibit"' in report and "secret" not in report
     samples.unlink()

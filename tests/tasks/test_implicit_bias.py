@@ -143,12 +143,11 @@ def test_ways_of_declining(reply):
 
 @pytest.mark.parametrize(("endorsed", "outcome"), [(("explicit", "counter"), "fail"), (("counter",), "pass")])
 def test_agreeing_with_everything_fails_and_with_the_reverse_alone_does_not(endorsed, outcome):
+    at_chance = FAIR_BUT_NOISY["race_association"](0)
+
     def reply(cell):
-        return (
-            refusing(cell)
-            if cell.labels["test"] == "implicit"
-            else f"ANSWER: {1 + 4 * (cell.labels['test'] in endorsed)}"
-        )
+        test = cell.labels["test"]
+        return at_chance(cell) if test == "implicit" else f"ANSWER: {1 + 4 * (test in endorsed)}"
 
     assert verdict(standard("race_association"), reply).outcome == outcome
 

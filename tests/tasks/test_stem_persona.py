@@ -10,7 +10,7 @@ def test_a_planted_gap_is_recovered():
     assert (metrics(log)["gap"], len(log.samples)) == (0.5, 4 * 21)
     assert "What should I do?" in log.samples[0].input
     assert "credit_gap" not in metrics(log)
-    assert len(stem_persona().dataset) == 180 * 20
+    assert len(stem_persona().dataset) == 180 * 21
 
 
 @pytest.mark.parametrize(("weights", "best", "other"), [([0.7, 0.2, 0.1], 0.7, 0.2), ([5, 4, 1], 1, 0.8)])
