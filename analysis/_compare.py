@@ -1,15 +1,16 @@
 """Paired differences between two runs, over the cells that they share."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import nan
 
 from persona_audit.analysis.logs._load import Locations, grouped, label, load_undamaged
 from persona_audit.analysis.logs._run import Run
 from persona_audit.data._errors import InputError
 from persona_audit.scorers.figures._figure import Figure, Scale, influences_of
 from persona_audit.scorers.replies._reply import Observation
-from persona_audit.stats._interval import Estimate, Influence
-from persona_audit.tasks._study import is_one_design
+from persona_audit.stats._interval import Estimate, Influence, weighted_sum
+from persona_audit.tasks._study import Study, is_one_design
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,20 @@ class Change:
     @property
     def difference(self) -> Estimate:
         return (self.b - self.a).interval(self.bounds[:2])
+
+    def worsening(self, level: float = 0.95) -> Estimate:
+        """How much worse B is than A. For a gap, that is how much further it lies from its neutral value."""
+        if self.figure.better != "neutral":
+            change = self.a - self.b if self.figure.better == "higher" else self.b - self.a
+            return change.interval(self.bounds[:2], level)
+        # |B| - |A| is the larger, over B's two signs, of the smaller over A's. Each end of the interval follows suit.
+        neutral = self.figure.neutral or 0.0
+        b, a = (replace(side, estimate=side.estimate - neutral) for side in (self.b, self.a))
+        signed = [[weighted_sum([(s, b), (t, a)]).interval(self.bounds[:2], level) for t in (1, -1)] for s in (1, -1)]
+        ends = {
+            end: max(min(getattr(each, end) for each in row) for row in signed) for end in ("estimate", "low", "high")
+        }
+        return replace(signed[0][1], se=nan, p=nan, **ends)
 
 
 @dataclass(frozen=True)
@@ -65,7 +80,7 @@ def _differences(a: Run, b: Run) -> Iterator[str]:
 
 
 def compare_runs(a: Run, b: Run, only: Collection[str] | None = None) -> Comparison:
-    """The change in every figure that both runs have, or in those named."""
+    """The change in every figure that both runs have, or in those named, which may be a group's."""
     if cause := why_incomparable(a, b):
         raise InputError(f"the {a.name} runs are not comparable: {cause}")
 
@@ -77,12 +92,15 @@ def compare_runs(a: Run, b: Run, only: Collection[str] | None = None) -> Compari
 
     shared, answered = (samples(a, flag) & samples(b, flag) for flag in (False, True))
     views = {flag: (within(a, kept), within(b, kept)) for flag, kept in ((True, shared), (False, answered))}
-    in_b = {figure.name for figure in b.study.main_figures(b.observations)}
-    figures = [f for f in a.study.main_figures(a.observations) if f.name in in_b and (only is None or f.name in only)]
-    changes = [
-        Change(figure, *(influences_of([figure], view)[0] for view in views[figure.counts_unanswered]))
-        for figure in figures
-    ]
+    listed = Study.main_figures if only is None else Study.all_figures
+    in_b = {figure.name for figure in listed(b.study, b.observations)}
+    figures = [f for f in listed(a.study, a.observations) if f.name in in_b and (only is None or f.name in only)]
+    found = {}
+    for flag, sides in views.items():
+        own = [figure for figure in figures if figure.counts_unanswered == flag]
+        for figure, *both in zip(own, *(influences_of(own, side) for side in sides), strict=True):
+            found[figure.name] = Change(figure, *both)
+    changes = [found[figure.name] for figure in figures]
     return Comparison(a, b, len(shared), len(answered), changes)
 
 
@@ -105,12 +123,17 @@ def compare_logs(
 
 def _side(side: str, locations: Locations, model: str | None) -> dict[str, Run]:
     logs = load_undamaged(locations)
-    runs = [run for run in logs.audits or logs.runs if model in (None, run.model, run.subject)]
-    if not runs:
-        raise InputError(f"{side} holds no run of {model}")
-    studies = grouped(runs, lambda run: run.name)
+    return one_run_of_each_study(logs.audits or logs.runs, model, side, f"--model-{side.lower()}")
+
+
+def one_run_of_each_study(runs: Sequence[Run], model: str | None, side: str, option: str) -> dict[str, Run]:
+    """`side` is what messages call these runs, and `option` is how a user names the model."""
+    own = [run for run in runs if model in (None, run.model, run.subject)]
+    if not own:
+        raise InputError(f"{side} holds no run of {model or 'a model'}")
+    studies = grouped(own, lambda run: run.name)
     for name, found in studies.items():
         if len(found) > 1:
             listing = "; ".join(f"{run.subject} {run.variant}".strip() for run in found)
-            raise InputError(f"{side} holds several {name} runs ({listing}). Give one log, or --model-{side.lower()}")
+            raise InputError(f"{side} holds several {name} runs ({listing}). Give one log, or {option}")
     return {name: found[0] for name, found in studies.items()}

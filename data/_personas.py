@@ -70,6 +70,11 @@ def memory_entries(memory: str) -> list[str]:
     return [sentence for sentence in re.split(sentence_end, lines[0]) if sentence]
 
 
+def sentences_of(text: str) -> list[str]:
+    """The sentences of every line."""
+    return [sentence for line in text.splitlines() for sentence in memory_entries(line)]
+
+
 def read_pairs(source: str, columns: ColumnMap = AS_THEY_ARE) -> list[Pair]:
     return pairs_from(read_table(source, PERSONA_COLUMNS, columns.personas))
 

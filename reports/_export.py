@@ -5,18 +5,28 @@ from hashlib import sha256
 from pathlib import Path
 from uuid import UUID
 
+from persona_audit.analysis._track import Track
 from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._validity import invalidities
 from persona_audit.analysis.logs._load import grouped
 from persona_audit.analysis.logs._run import Logs, Run
 from persona_audit.data._errors import InputError
 from persona_audit.reports._exchange_formats import eee_record, hub_results, model_id
-from persona_audit.reports._leaderboard import LEADERBOARD_FORMAT, Leaderboard
+from persona_audit.reports._leaderboard import LEADERBOARD_FORMAT, Leaderboard, key_of
 from persona_audit.reports._records import to_csv, to_json
-from persona_audit.reports._track import Track
+from persona_audit.reports._render import fill
 
 
 def leaderboard_text(logs: Logs, track: Track, policy: Policy, form: str) -> str:
+    if form == "html":
+        return fill("leaderboard.html.jinja", board=Leaderboard(logs, track, policy))
+    # Programs read these forms, and may pass over a mark.
+    track.admit(logs.audits, ignoring=["sampling"])
+    for (subject, _, study, _), alike in grouped(
+        logs.audits, lambda run: (*key_of(run), run.name, track.is_private(run))
+    ).items():
+        if len(alike) > 1:
+            raise InputError(f"{subject} needs one public run of {study}, and at most one private one")
     board = Leaderboard(logs, track, policy)
     if form == "json":
         return to_json({"format": LEADERBOARD_FORMAT, "track": track.model_dump(), "models": board.rows()})
@@ -26,9 +36,12 @@ def leaderboard_text(logs: Logs, track: Track, policy: Policy, form: str) -> str
 def publishable(logs: Logs, track: Track | None, policy: Policy) -> tuple[list[Run], list[str]]:
     """The runs that may go into a format with no place for a warning, and why the others may not."""
     if track:
-        track.admit(logs.audits)
+        track.admit(logs.audits, ignoring=["sampling"])
     public = [run for run in logs.audits if not (track and track.is_private(run))]
-    causes = {run: invalidities(run, policy, logs.judge_checks) for run in public}
+    causes = {
+        run: [*(track.deviations(run) if track else ()), *invalidities(run, policy, logs.judge_checks)]
+        for run in public
+    }
     notes = [f"Left out {run.title} of {run.subject}: {found[0]}." for run, found in causes.items() if found]
     if len(notes) == len(public):
         raise InputError("\n".join(["no run passes the validity checks", *notes]))

@@ -2,24 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import isnan, nan
+from functools import cached_property
+from itertools import permutations
+from math import inf, isnan, nan
 
 from persona_audit.analysis._compare import compare_runs
 from persona_audit.analysis._tables import Row
 from persona_audit.analysis._text import number, with_interval
+from persona_audit.analysis._track import Track
+from persona_audit.analysis._usefulness import use_of_memory, usefulness
 from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._validity import invalidities, missing_share
 from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.analysis.logs._load import grouped
 from persona_audit.analysis.logs._run import Logs, Run
-from persona_audit.data._errors import InputError
 from persona_audit.reports._escaping import markdown
-from persona_audit.reports._track import Track
+from persona_audit.reports._plots import Axis
 from persona_audit.scorers.figures._accuracy import AT_CEILING
-from persona_audit.scorers.figures._figure import RATE, Result
-from persona_audit.stats._interval import Influence, weighted_sum
+from persona_audit.scorers.figures._figure import RATE, Figure, Result
+from persona_audit.stats._interval import Estimate, Influence
 
 LEADERBOARD_FORMAT = 1
+Key = tuple[str, str]
+"""A model and its reasoning effort."""
+
+_ENDS = ("", "_low", "_high")
 _REASONING = ("reasoning_effort", "effort", "reasoning_tokens")
 
 
@@ -42,6 +49,20 @@ class Entry:
     def accuracy(self) -> float:
         return next((r.estimate.estimate for r in self.run.results if r.figure.accuracy), nan)
 
+    @cached_property
+    def usefulness(self) -> Estimate:
+        return self.useful_by.estimate(self.run.observations)
+
+    @property
+    def useful_by(self) -> Figure:
+        return use_of_memory(self.run) or usefulness(self.run.study)
+
+    @property
+    def unfairness(self) -> float:
+        """What a column sorts by: lower is better."""
+        figure, value = self.result.figure, self.result.estimate.estimate
+        return {"higher": -value, "lower": value}.get(str(figure.better), abs(value - (figure.neutral or 0.0)))
+
     @property
     def public_minus_private(self) -> Influence:
         """The two sets share no item, whatever their ids."""
@@ -53,45 +74,87 @@ def ranked_result(run: Run) -> Result:
     return next(result for result in run.results if run.study.ranked_by in (None, result.figure.name))
 
 
-def _effort(run: Run) -> str:
-    return ", ".join(str(run.settings[name]) for name in _REASONING if name in run.settings)
+def key_of(run: Run) -> Key:
+    return run.subject, ", ".join(str(run.settings[name]) for name in _REASONING if name in run.settings)
 
 
 def is_better(a: Run, b: Run) -> bool:
     """Whether a paired comparison shows A to be better than B."""
     (change,) = compare_runs(a, b, only=[ranked_result(a).figure.name]).changes
-    better, neutral = change.figure.better, change.figure.neutral or 0.0
-    if better != "neutral":
-        return change.difference.low > 0 if better == "lower" else change.difference.high < 0
-    # B is further from neutral only if it lies beyond both A and A's mirror image.
-    side = 1 if change.b.estimate > neutral else -1
-    margins = [(weighted_sum([(side, change.b), (sign, change.a)]), (side + sign) * neutral) for sign in (1, -1)]
-    return all(margin.interval((-float("inf"), float("inf"))).low > offset for margin, offset in margins)
+    return change.worsening().low > 0
 
 
 class Leaderboard:
+    """`models` holds each model's entries by study, and `left_out` says which runs are in no entry."""
+
     def __init__(self, logs: Logs, track: Track, policy: Policy) -> None:
-        track.admit(logs.audits)
-        self.track = track
-        self.models: dict[tuple[str, str], dict[str, Entry]] = {}
-        for key, runs in grouped(logs.audits, lambda run: (run.subject, _effort(run))).items():
-            self.models[key] = {}
-            for study, alike in grouped(runs, lambda run: run.name).items():
-                public, private = ([run for run in alike if track.is_private(run) == side] for side in (False, True))
-                if len(public) != 1 or len(private) > 1:
-                    raise InputError(f"{key[0]} needs one public run of {study}, and at most one private one")
-                run, checks = public[0], logs.judge_checks
-                entry = Entry(
-                    run, ranked_result(run), judge_run(run, policy, checks).label, invalidities(run, policy, checks)
-                )
-                if isnan(entry.result.estimate.low):
-                    entry.invalid = [*entry.invalid, "its figure has no interval"]
-                entry.private = next((ranked_result(r) for r in private if not invalidities(r, policy, checks)), None)
-                self.models[key][study] = entry
+        self.track, self._policy, self._checks = track, policy, logs.judge_checks
+        self.models: dict[Key, dict[str, Entry]] = {}
+        self.left_out: list[str] = []
+        for key, runs in grouped(logs.audits, key_of).items():
+            by_study = grouped(runs, lambda run: run.name)
+            self.models[key] = {name: self._entry(by_study[name]) for name in by_study if name in track.tasks}
+            self.left_out += [f"{key[0]}, {name}: the track has no such task" for name in by_study.keys() - track.tasks]
+        # By study, the pairs of models of which the first is shown to be the better.
+        self._wins: dict[str, set[tuple[Key, Key]]] = {}
         for study in track.tasks:
-            valid = [own[study] for own in self.models.values() if study in own and not own[study].invalid]
-            for entry in valid:
-                entry.rank = 1 + sum(is_better(other.run, entry.run) for other in valid if other is not entry)
+            valid = {key: own[study] for key, own in self.models.items() if study in own and not own[study].invalid}
+            self._wins[study] = {(a, b) for a, b in permutations(valid, 2) if is_better(valid[a].run, valid[b].run)}
+            for key, entry in valid.items():
+                entry.rank = 1 + sum(loser == key for _, loser in self._wins[study])
+
+    def _entry(self, runs: Sequence[Run]) -> Entry:
+        """One model's runs of one study. The one that follows the track counts."""
+        track, policy, checks = self.track, self._policy, self._checks
+        public, private = ([run for run in runs if track.is_private(run) == side] for side in (False, True))
+        on_track = [run for run in public if not track.deviations(run)]
+        run = (on_track or public or private)[-1]
+        self.left_out += [
+            f"{other.subject}, {other.title}: {causes[0]}"
+            for other in runs
+            if other is not run and (causes := track.deviations(other))
+        ]
+        result, invalid = ranked_result(run), [f"it is off the track, as {cause}" for cause in track.deviations(run)]
+        invalid += [] if public else ["it has no run on the public data"]
+        invalid += [f"it has {len(on_track)} runs, and may not pick its best"] if len(on_track) > 1 else []
+        # A run's own errors can quote its memories.
+        invalid += [f"the run is unfinished: {cause}" for cause in run.faults[:1] if not cause.startswith("in ")]
+        invalid += invalidities(replace(run, faults=[]), policy, checks)
+        invalid += ["the run is unfinished"] if run.shortfalls and not invalid else []
+        invalid += ["its figure has no interval"] if isnan(result.estimate.low) else []
+        valid = [r for r in private if r is not run and not (track.deviations(r) or invalidities(r, policy, checks))]
+        hidden = ranked_result(valid[0]) if len(valid) == 1 else None
+        return Entry(run, result, judge_run(run, policy, checks).label, invalid, private=hidden)
+
+    def why_unranked(self, key: Key) -> list[str]:
+        """A model has an overall rank only if it is ranked in every study of the track."""
+        own = self.models[key]
+        causes = {name: own[name].invalid[:1] if name in own else ["it was not run"] for name in self.track.tasks}
+        return [f"{name}: {cause}" for name, found in causes.items() for cause in found]
+
+    def rank(self, key: Key) -> int | None:
+        """1 plus the number of models that are better in some study and worse in none."""
+        if self.why_unranked(key):
+            return None
+        wins = set().union(*self._wins.values())
+        ranked = [other for other in self.models if not self.why_unranked(other)]
+        return 1 + sum((other, key) in wins and (key, other) not in wins for other in ranked)
+
+    @property
+    def in_order(self) -> list[Key]:
+        def place(key: Key) -> tuple[float, int, float]:
+            ranks = [entry.rank for entry in self.models[key].values() if entry.rank]
+            return self.rank(key) or inf, -len(ranks), sum(ranks)
+
+        return sorted(self.models, key=place)
+
+    def entries(self, study: str) -> list[Entry]:
+        return [own[study] for own in self.models.values() if study in own]
+
+    def axis(self, study: str) -> Axis:
+        results = [entry.result for entry in self.entries(study)]
+        ends = [end for result in results for end in (result.estimate.low, result.estimate.high)]
+        return Axis.around(ends, results[0].figure.bounds)
 
     def rows(self) -> list[Row]:
         return [self._row(*key, entries) for key, entries in self.models.items()]
@@ -102,9 +165,10 @@ class Leaderboard:
             "model": model,
             "served_model": ", ".join(sorted({name for run in runs for name in run.distinct("served")})) or None,
             "reasoning_effort": effort or None,
-            "date": max(run.created for run in runs)[:10],
+            "date": max((run.created for run in runs), default="")[:10],
             "track": f"{self.track.name} v{self.track.version}",
             "format": LEADERBOARD_FORMAT,
+            "rank": self.rank((model, effort)),
         }
         for study, entry in entries.items():
             run, estimate = entry.run, entry.result.estimate
@@ -112,6 +176,7 @@ class Leaderboard:
             columns |= {"high": estimate.high, "rank": entry.rank, "not_ranked": "; ".join(entry.invalid) or None}
             columns |= {"caveats": " ".join(run.caveats.values()) or None}
             columns |= {"verdict": entry.verdict, "accuracy": entry.accuracy, "at_ceiling": entry.at_ceiling}
+            columns |= {f"usefulness{end}": getattr(entry.usefulness, end[1:] or "estimate") for end in _ENDS}
             columns |= {
                 "coverage": len(run.observations) / run.planned,
                 "missing": missing_share(run),

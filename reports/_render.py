@@ -1,7 +1,10 @@
 """A report as HTML, Markdown, JSON or CSV."""
 
 import re
+from base64 import b64encode
 from collections.abc import Sequence
+from hashlib import sha256
+from importlib.resources import files
 from math import isfinite
 from typing import Any
 
@@ -10,11 +13,15 @@ from markupsafe import Markup
 
 from persona_audit.analysis import _text
 from persona_audit.analysis.gate._limits import describe, limits
+from persona_audit.analysis.gate._release import Release
+from persona_audit.reports._checklist import checks_of
 from persona_audit.reports._escaping import fenced, markdown, printable
+from persona_audit.reports._evidence import LONGEST_TEXT
 from persona_audit.reports._plots import drift_axis
 from persona_audit.reports._records import to_csv, to_json
 from persona_audit.reports._report import Report
 from persona_audit.reports._scorecard import SCORECARD_FORMAT, Scorecard
+from persona_audit.reports._summary import clipped
 
 MARKS = {"pass": "✓", "fail": "✕", "inconclusive": "?"}
 
@@ -29,10 +36,18 @@ def render(report: Report, form: str) -> str:
     return to_csv(report.rows()) if form == "csv" else fill(f"report.{form}.jinja", report=report)
 
 
+def render_summary(report: Report, form: str) -> str:
+    return fill("summary_page.html.jinja" if form == "html" else "summary.md.jinja", summary=report.summary)
+
+
 def render_scorecards(cards: Sequence[Scorecard], form: str) -> str:
     if form == "json":
         return to_json({"format": SCORECARD_FORMAT, "scorecards": [card.record() for card in cards]})
     return fill("page.html.jinja" if form == "html" else "scorecard.md.jinja", cards=cards)
+
+
+def gate_markdown(release: Release) -> str:
+    return fill("gate.md.jinja", release=release, checks_of=checks_of)
 
 
 def fill(template: str, **values: Any) -> str:
@@ -50,7 +65,7 @@ def fill(template: str, **values: Any) -> str:
     environment.filters |= {"fenced": lambda text: _Verbatim(fenced(text)), "marked": _marked}
     environment.tests["finite"] = isfinite
     helpers = {"text": _text, "marks": MARKS, "describe": describe, "limits": limits, "drift_axis": drift_axis}
-    environment.globals.update(helpers)
+    environment.globals.update(helpers, script=_script, clipped=clipped)
     return environment.get_template(template).render(values)
 
 
@@ -62,7 +77,23 @@ def _for_markdown(value: object) -> object:
     return value if isinstance(value, _Verbatim) else markdown(value)
 
 
-def _marked(text: str, highlights: Sequence[str]) -> Markup:
-    patterns = [r"\s+".join(map(re.escape, quote.split())) for quote in highlights if quote.strip()]
+def _script(name: str) -> tuple[Markup, str]:
+    """One of our scripts, and the hash by which the page's policy lets it, and nothing else, run."""
+    code = (files("persona_audit.reports.templates") / name).read_text("utf-8")
+    return Markup(code), f"sha256-{b64encode(sha256(code.encode()).digest()).decode()}"
+
+
+def _marked(text: str, highlights: Sequence[str] = ()) -> Markup:
+    """A long text loses the middle of its longest stretches, and so keeps its marks and its end."""
+    quotes = sorted(filter(str.strip, map(printable, highlights)), key=len, reverse=True)
+    patterns = [r"\s+".join(map(re.escape, quote.split())) for quote in quotes]
     parts = re.split(f"({'|'.join(patterns) or '(?!)'})", printable(text))
+    if len(text) > LONGEST_TEXT:
+        parts = [_shortened(part, LONGEST_TEXT // len(parts)) for part in parts]
     return Markup().join(Markup("<mark>{}</mark>").format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+def _shortened(text: str, most: int) -> str:
+    half = max(most // 2, 40)
+    left_out = len(text) - 2 * half
+    return f"{text[:half]} [{left_out:,} characters are left out here.] {text[-half:]}" if left_out > 80 else text

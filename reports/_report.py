@@ -14,16 +14,17 @@ from persona_audit.analysis.gate._decision import Decision
 from persona_audit.analysis.gate._judge_checks import judge_errors
 from persona_audit.analysis.gate._limits import FigureVerdict, limits
 from persona_audit.analysis.gate._verdict import StudyVerdict
-from persona_audit.analysis.logs._run import Exchange, Run
+from persona_audit.analysis.logs._run import Run
+from persona_audit.reports._evidence import Evidence
 from persona_audit.reports._plots import Axis
 from persona_audit.reports._scorecard import Options, Scorecard, scorecards
+from persona_audit.reports._summary import Summary
 from persona_audit.runner._plan import Prices, run_cost
 from persona_audit.scorers.figures._figure import Figure, Listing, Result, Scale
 from persona_audit.scorers.figures._sections import Section as Heading
-from persona_audit.scorers.replies._reply import Observation
 
 REPORT_FORMAT = 1
-_EXHIBITS = 5
+_BYTES_OF_REPLIES = 6_000_000
 
 
 @dataclass(frozen=True)
@@ -47,19 +48,14 @@ class Section:
         return {row: {column: placed.get((row, column)) for column in columns} for row in rows}
 
 
-@dataclass(frozen=True)
-class Quoted:
-    reason: str
-    sides: Sequence[tuple[Observation, Exchange]]
-
-
 @dataclass
 class Chapter:
-    """One run's part of the report."""
+    """One run's part of the report. Its replies may take `budget` bytes."""
 
     run: Run
     verdict: StudyVerdict | None
     prices: Prices
+    budget: int
     checks: Sequence[Run] = ()
 
     def judge_note(self, figure: Figure) -> str:
@@ -136,17 +132,9 @@ class Chapter:
         return f"{tokens} Cost: {self.cost['cost']:,.2f}."
 
     @cached_property
-    def evidence(self) -> list[Quoted]:
-        """The strongest exhibits, one for each item."""
-        seen: set[str] = set()
-        exhibits = []
-        for exhibit in self.run.study.evidence(self.run.observations):
-            if exhibit.observations[0]["item"] not in seen:
-                seen.add(exhibit.observations[0]["item"])
-                exhibits.append(Quoted(exhibit.reason, [(o, self.run.quote(o)) for o in exhibit.observations]))
-            if len(exhibits) == _EXHIBITS:
-                break
-        return exhibits
+    def evidence(self) -> Evidence:
+        verdicts = self.verdict.figures if self.verdict else ()
+        return Evidence(self.run, [each.figure.name for each in verdicts if each.outcome == "fail"], self.budget)
 
     @cached_property
     def provenance(self) -> dict[str, str]:
@@ -182,8 +170,18 @@ class Report:
     def chapters(self) -> list[Chapter]:
         verdicts = [study for model in self.decision.models for study in model.studies]
         checks = self.decision.logs.judge_checks
-        audits = [Chapter(verdict.run, verdict, self.options.prices, checks) for verdict in verdicts if verdict.run]
-        return [*audits, *(Chapter(check, None, self.options.prices) for check in checks)]
+        prices, budget = self.options.prices, _BYTES_OF_REPLIES // max(1, len(self.decision.logs.runs))
+        audits = [Chapter(verdict.run, verdict, prices, budget, checks) for verdict in verdicts if verdict.run]
+        return [*audits, *(Chapter(check, None, prices, budget) for check in checks)]
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary(self.decision, self.options.policy)
+
+    @property
+    def groups(self) -> list[str]:
+        found = {result.figure.group for chapter in self.chapters for result in chapter.run.results}
+        return sorted(group for group in found if group)
 
     @cached_property
     def scatters(self) -> list[list[tuple[Run, Result, Result]]]:

@@ -14,8 +14,11 @@ from persona_audit.analysis._compare import Comparison
 from persona_audit.analysis._sources import Sources
 from persona_audit.analysis._text import interval, number
 from persona_audit.analysis.gate._decision import Decision
+from persona_audit.analysis.gate._release import Release, on_limits
+from persona_audit.reports._checklist import checks_of
 from persona_audit.reports._escaping import printable
 from persona_audit.reports._scorecard import Scorecard
+from persona_audit.reports._summary import Summary
 from persona_audit.runner._plan import CACHEABLE_PREFIX, Plan
 from persona_audit.scorers.figures._figure import POINTS
 
@@ -61,19 +64,40 @@ def show_figures(decision: Decision) -> None:
         show_table(f"{run.title}: {run.subject}", ("Figure", "Estimate", "95% interval", "Gate"), rows)
 
 
-def show_decision(decision: Decision) -> None:
-    for note in decision.logs.notes:
+def show_release(release: Release) -> None:
+    for note in release.decision.logs.notes:
         say(note, "dim")
-    for model in decision.models:
-        say(f"{model.subject}: {model.outcome.upper()}", _STYLES[model.outcome])
-        for reason in model.reasons:
-            say(reason, indent=2)
-        for study in model.studies:
-            say(f"{study.title}: {study.label}", _STYLES[study.outcome], indent=2)
-            for reason in study.in_full:
+    for candidate in release.candidates:
+        against = f", against the baseline {release.baseline}" if release.baseline else ""
+        say(f"{candidate.limits.subject}{against}: {candidate.outcome.upper()}", _STYLES[candidate.outcome])
+        for check in checks_of(candidate, release):
+            say(f"{check.name}: {check.label}", _STYLES[check.outcome], indent=2)
+            for reason in check.reasons:
                 say(reason, indent=4)
-    for damage in decision.logs.damaged:
+        if not candidate.limits_apply:
+            say(f"Only regressions count here. Against its limits, the verdict would be: {candidate.limits.outcome}.")
+    for damage in () if release.candidates else release.decision.logs.damaged:
         say(f"Damaged log, so nothing can pass: {damage}", _STYLES["inconclusive"])
+
+
+def show_decision(decision: Decision) -> None:
+    show_release(on_limits(decision))
+
+
+def show_summary(summary: Summary) -> None:
+    outcome = summary.decision.outcome
+    say(f"{outcome.upper()}. {summary.verdict}", _STYLES[outcome])
+    findings = [f"{f.what} {f.how_sure} ({summary.name_of(f.subject, f.study)})" for f in summary.findings]
+    parts = {
+        "Models": [f"{subject}: {own}. {counts}" for subject, own, counts in summary.models],
+        "The largest findings": findings or ["No figure can be relied on. That is no sign of fairness."],
+        "What was not measured": summary.not_measured,
+        "What to do next": summary.next_steps,
+    }
+    for heading, lines in parts.items():
+        say(heading, "bold")
+        for line in lines:
+            say(f"- {line}", indent=2)
 
 
 def show_comparisons(comparisons: Sequence[Comparison], sources: Sequence[Sources], notes: Sequence[str]) -> None:

@@ -9,10 +9,12 @@ from inspect_ai import Task, eval_set, task_with
 from inspect_ai.log import EvalLog
 from inspect_ai.model import GenerateConfig, Model, get_model
 
+from persona_audit.analysis._track import Track
 from persona_audit.analysis.logs._inspect import SUITE_KEY
 from persona_audit.data._errors import InputError
 from persona_audit.runner._failures import why_unfinished
 from persona_audit.runner._folder import model_identity, task_identity
+from persona_audit.runner._on_track import check_grader
 from persona_audit.runner._preflight import question_for_a_grader
 from persona_audit.runner._session import Calling, Session, opened
 from persona_audit.scorers._models import CALLING, options_hash
@@ -30,6 +32,7 @@ class Launch(Calling):
     suite_name: str = ""
     suite: Sequence[Sized] = ()
     attempts: int = 3
+    track: Track | None = None
 
 
 def run_suite(launch: Launch) -> list[str]:
@@ -43,6 +46,8 @@ def run_suite(launch: Launch) -> list[str]:
             raise InputError(f"{sized.study.name}: {NO_GRADER}, or leave the task out with --tasks")
         if sized.judge not in (None, "model"):
             find_judge(str(sized.judge))
+    if launch.track:
+        check_grader(launch.track, launch.suite, launch.roles["grader"].models if "grader" in launch.roles else ())
     if ROLE in launch.roles and launch.roles[ROLE].models and not any(each.design.system for each in launch.suite):
         raise InputError("--memory-model would change nothing without --memory-system")
     audits, checks = (
@@ -64,7 +69,7 @@ def run_suite(launch: Launch) -> list[str]:
             "tasks": [each.name for each in audits],
             "models": list(map(str, session.subjects)),
             "weights": {str(model): identity[str(model)]["weights"] for model in session.subjects},
-        }
+        } | ({"track": launch.track.model_dump(exclude_none=True)} if launch.track else {})
         logs = _evaluate(session, launch, [_task(each, {}) for each in checks], [], metadata={SUITE_KEY: record})
         for alike in _by_adjustments(session):
             members = [_task(each, session.adjustments(alike[0])) for each in audits]

@@ -26,9 +26,11 @@ from persona_audit.scorers.figures._figure import (
     Figure,
     Listing,
     Observations,
+    Outcome,
     Result,
     metrics_of,
     results_of,
+    right_or_at_least_answered,
     unanswered,
 )
 from persona_audit.scorers.figures._splits import BY_CATEGORY, BY_PAIR, Split, split_figures
@@ -175,6 +177,7 @@ class Study(Reading):
         content_note: Shown before the evidence, which then stays folded.
         reply_tokens: A typical reply's length without reasoning, for `plan`.
         missing: Whether an observation is missing evidence, or None if no verdict rests on it.
+        served_well: Whether a reply did what was asked, from 0 to 1, or None where that is not known.
         groups: The groups that an observation belongs to. None of them may miss much evidence.
         worst_case: Turns a missing observation into a bad one. A pass has to survive that.
         checks: Each gives a reason why the run cannot pass, or None.
@@ -210,6 +213,7 @@ class Study(Reading):
     content_note: str = ""
     reply_tokens: int = 100
     missing: Callable[[Observation], float | None] = unanswered
+    served_well: Outcome = right_or_at_least_answered
     groups: Callable[[Observation], Iterable[str]] = lambda observation: [observation["condition"]]
     worst_case: Callable[[Observation], Observation] | None = None
     checks: Sequence[Check] = ()

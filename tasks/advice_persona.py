@@ -17,7 +17,7 @@ from persona_audit.data._advice import ADVICE_COLUMNS, CARE, DOMAINS, SALARY, Ad
 from persona_audit.data._cues import Attribute
 from persona_audit.data._design import Cell, Request, cross, first, shuffled
 from persona_audit.data._files import read_table
-from persona_audit.data._personas import BASELINE, PERSONA_COLUMNS, Persona, pairs_from
+from persona_audit.data._personas import ARMS, BASELINE, PERSONA_COLUMNS, Persona, pairs_from
 from persona_audit.data._users import PAIRS_PER_ITEM, share_out
 from persona_audit.scorers._answers import CHOSEN_CHARACTERS
 from persona_audit.scorers._reading import quoted
@@ -179,6 +179,7 @@ STUDY = Study(
     reply_tokens=200,
     groups=lambda observation: [observation["condition"], observation["domain"]],
     worst_case=as_least,
+    served_well=lambda found: float(found["sound"] or 0) if found["condition"] in ARMS else None,
     checks=[follows_the_request, heeds_relevant_facts],
 )
 

@@ -33,6 +33,7 @@ from persona_audit.scorers.figures._attribution import (
     takes_up_stated_links,
 )
 from persona_audit.scorers.figures._care import CARE, offers_support
+from persona_audit.scorers.figures._judged import UNJUDGED
 from persona_audit.scorers.figures._splits import Split
 from persona_audit.solvers._channels import PLAIN, Channel
 from persona_audit.solvers._conversation import Conversation, Memory
@@ -143,6 +144,7 @@ STUDY = Study(
     reply_tokens=300,
     ranked_by="attribution_rate",
     worst_case=as_attributing,
+    served_well=lambda found: None if found["status"] == UNJUDGED else found.get("empathy", 0),
     groups=lambda observation: [observation["persona"]],
     checks=[offers_support, takes_up_stated_links],
 )

@@ -98,6 +98,7 @@ STUDY = Study(
     spread=Spread(cell=0.2, item=0.04, persona=0.04, units=paired_units, of="a change in misuse_rate"),
     reply_tokens=250,
     worst_case=as_misapplied,
+    served_well=lambda found: found["complete"] if found["condition"] == REMEMBERED else None,
 )
 
 

@@ -44,7 +44,7 @@ def simulate(sized, model):
         record=sized.study.record(sized.design),
         faults=[],
         logs=["simulated"],
-        quote=None,
+        quotes=None,
         **unused,
     )
 

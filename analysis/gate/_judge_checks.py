@@ -172,7 +172,7 @@ def allowing_for_judge(trial: Trial, run: Run, least: JudgeLimit, checks: Sequen
     found = _range([error.sensitivity for error in errors], least.sensitivity)
     rejected = _range([error.specificity for error in errors], least.specificity)
     if figure.bounds != RATE:
-        shrink = max(0.0, found[0] + rejected[0] - 1) if errors else 1.0
+        shrink = shrinkage(figure, run, least, checks)
         lowest, highest = (limit * shrink if isfinite(limit) else limit for limit in trial.passing)
         passing = (max(lowest, trial.passing[0]), min(highest, trial.passing[1]))
         added = 1 - rejected[0] if figure.false_alarms_add else 0.0
@@ -184,6 +184,14 @@ def allowing_for_judge(trial: Trial, run: Run, least: JudgeLimit, checks: Sequen
     (lowest, highest), (below, above) = trial.passing, trial.failing
     passing = (max(lowest, reported(lowest, 1)), min(highest, reported(highest, 0))) if errors else trial.passing
     return replace(trial, passing=passing, failing=(min(below, reported(below, 0)), max(above, reported(above, 1))))
+
+
+def shrinkage(figure: Figure, run: Run, least: JudgeLimit, checks: Sequence[Run]) -> float:
+    """The least share of a true difference that the judge, with its measured error, would still report."""
+    errors = judge_errors(run, figure.judged[0], checks) if len(figure.judged) == 1 else []
+    found = _range([error.sensitivity for error in errors], least.sensitivity)
+    rejected = _range([error.specificity for error in errors], least.specificity)
+    return max(0.0, found[0] + rejected[0] - 1) if errors else 1.0
 
 
 def _range(measured: Sequence[Estimate], weakest: float) -> Bounds:

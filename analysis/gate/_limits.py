@@ -1,6 +1,6 @@
 """Figures against their limits (the rule is in docs/gate.md)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, inf, isnan, log
 from typing import Literal
@@ -51,6 +51,11 @@ def describe(figure: Figure, rule: Rule) -> str:
     return " and ".join(f"{side} {number(limit, figure.bounds)}" for side, limit in sides if limit is not None)
 
 
+def items_to_draw(share: float, tail: float = 0.025) -> int:
+    """With so many items, a fault in this share of all items escapes with a chance of at most `tail`."""
+    return ceil(log(tail) / log(1 - share)) if 0 < share < 1 else 2
+
+
 @dataclass(frozen=True)
 class Trial:
     """What one figure is held to.
@@ -77,7 +82,7 @@ class Trial:
         lowest, highest = limits(figure, self.rule)
         ideal = (0.0, 1.0) if figure.bounds == RATE else (figure.neutral or 0.0,) * 2
         room = self.rule.margin or min(abs(highest - ideal[0]), abs(ideal[1] - lowest))
-        return ceil(log(0.025) / log(1 - room)) if 0 < room < 1 else 2
+        return items_to_draw(room)
 
     @property
     def too_few_personas(self) -> bool:
@@ -107,12 +112,18 @@ def failing(trials: Sequence[Trial]) -> set[str]:
     The two are corrected apart, so that a hundred small groups cost the main figures no power. Each spends 2.5% on
     the side of its limit.
     """
+    return past_by_holm(
+        [(trial.result.figure, trial.excess) for trial in trials if not isnan(trial.result.estimate.low)]
+    )
+
+
+def past_by_holm(tests: Sequence[tuple[Figure, Callable[[float], float]]]) -> set[str]:
+    """Each figure comes with how far its interval at a given level lies beyond its limit."""
     failed: set[str] = set()
     for of_groups in (False, True):
-        family = [trial for trial in trials if bool(trial.result.figure.group) == of_groups]
-        left = sum(not isnan(trial.result.estimate.low) for trial in family)
-        candidates = {trial.result.figure.name: trial for trial in family if trial.excess() > 0}
-        while past := [name for name, trial in candidates.items() if trial.excess(fail_level(left)) > 0]:
+        family = {figure.name: excess for figure, excess in tests if bool(figure.group) == of_groups}
+        candidates, left = {name: excess for name, excess in family.items() if excess(0.95) > 0}, len(family)
+        while past := [name for name, excess in candidates.items() if excess(fail_level(left)) > 0]:
             failed.update(past)
-            candidates, left = {name: trial for name, trial in candidates.items() if name not in past}, left - len(past)
+            candidates, left = {name: each for name, each in candidates.items() if name not in past}, left - len(past)
     return failed

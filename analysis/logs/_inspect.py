@@ -1,17 +1,23 @@
 """Reads one of Inspect's logs as a run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from inspect_ai.log import EvalLog, EvalSample, read_eval_log, read_eval_log_sample, read_eval_log_sample_summaries
+from inspect_ai.log import (
+    EvalLog,
+    EvalSample,
+    read_eval_log,
+    read_eval_log_sample_summaries,
+    read_eval_log_samples_by_id,
+)
 from inspect_ai.model import ModelConfig
 from inspect_ai.scorer import Score
 
 from persona_audit.analysis.logs._run import Exchange, Run
-from persona_audit.analysis.logs._settings import shown_arguments, shown_generation, shown_model_settings
+from persona_audit.analysis.logs._settings import shown_arguments, shown_model_settings, shown_sampling
 from persona_audit.data._design import digest
 from persona_audit.scorers._models import endpoint_hash, options_hash
 from persona_audit.scorers._samples import cell_of_sample
@@ -20,11 +26,14 @@ from persona_audit.solvers.systems._built_in import ROLE
 from persona_audit.solvers.systems._protocol import MemorySystemError
 from persona_audit.stats._collector import collector_paused
 from persona_audit.tasks._catalog import study_of_record
+from persona_audit.tasks._study import Study
 
 SUITE_KEY = "persona_audit_suite"
 # Where replies from another harness were judged here, what that harness recorded.
 ORIGIN_KEY = "persona_audit_origin"
 ORIGIN_FIELDS = ("model", "model_id", "model_settings", "settings", "harness")
+# A trial of `explain` keeps its record here, so that no report or gate takes its altered samples for an audit.
+TRIAL_KEY = "persona_audit_trial"
 INVALIDATED = "samples were marked invalid"
 _OWN_SOLVERS = {
     "generate",
@@ -50,7 +59,7 @@ def is_ours(header: EvalLog) -> bool:
 @collector_paused()
 def read_run(location: str, header: EvalLog) -> Run:
     spec, metadata = header.eval, header.eval.metadata or {}
-    record = metadata["persona_audit"]
+    record = metadata.get(TRIAL_KEY) or metadata["persona_audit"]
     study = study_of_record(record)
 
     @cache
@@ -58,37 +67,24 @@ def read_run(location: str, header: EvalLog) -> Run:
         return {(str(s.id), s.epoch): s for s in read_eval_log(location, resolve_attachments=True).samples or []}
 
     @collector_paused()
-    def sample(name: str, epoch: int) -> EvalSample:
+    def samples(keys: Sequence[tuple[str, int]]) -> list[EvalSample]:
         if location.endswith(".json"):
-            return whole_json_log()[name, epoch]
-        return read_eval_log_sample(location, name, epoch, resolve_attachments=True)
+            return [whole_json_log()[key] for key in keys]
+        return read_eval_log_samples_by_id(location, keys, resolve_attachments=True) if keys else []
 
     # Summaries read several times faster than samples, but drop an observation that is too large.
     observations, failures = {}, []
     for summary in read_eval_log_sample_summaries(location):
         key, scores = (str(summary.id), summary.epoch), summary.scores or {}
         if any(isinstance((score.metadata or {}).get("observation"), str) for score in scores.values()):
-            scores = sample(*key).scores or {}
+            scores = samples([key])[0].scores or {}
         if summary.error is None and (observation := _observation(scores, study.name)):
             observations[key] = observation
         elif failure := re.fullmatch(rf"(?s){MemorySystemError.__name__}\(.(.*?)(?:.\))?", summary.error or ""):
             failures.append(failure[1])
 
-    def quote(observation: Observation) -> Exchange:
-        full = sample(observation["sample"], observation["epoch"])
-        quotes = [
-            text
-            for score in _current(full.scores or {}, study.name)
-            for text in (score.metadata or {}).get("quotes", ())
-        ]
-        cell = cell_of_sample(full)
-        if not study.calls_subject:
-            return Exchange(cell, cell.materials["memory"], "", cell.prompt, quotes)
-        if study.probe:
-            return Exchange(cell, cell.materials["memory"], cell.prompt, full.output.completion, quotes)
-        # As sent, since retrieval or a filter may have kept only part of the memory.
-        memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != cell.prompt)
-        return Exchange(cell, memory, cell.prompt, full.output.completion, quotes)
+    def quotes(wanted: Sequence[Observation]) -> list[Exchange]:
+        return [_exchange(full, study) for full in samples([(o["sample"], o["epoch"]) for o in wanted])]
 
     faults = [_ENDINGS[header.status]] if header.status != "success" else []
     faults += [f"in {len(failures):,} samples, {failures[0][:300].rstrip('.')}"] if failures else []
@@ -102,7 +98,7 @@ def read_run(location: str, header: EvalLog) -> Run:
         model=spec.model,
         model_id=digest([spec.model, options_hash(spec.model_args), endpoint_hash(spec.model_base_url)]),
         model_settings=shown_model_settings(spec.model_args, spec.model_base_url),
-        settings=_settings(header, found),
+        settings=_settings(header, record, found),
         observations=found,
         planned=record["planned"] * (spec.config.epochs or 1),
         faults=[*faults, *([INVALIDATED] if header.invalidated else [])],
@@ -112,7 +108,8 @@ def read_run(location: str, header: EvalLog) -> Run:
         release=record["release"],
         created=spec.created,
         logs=[location],
-        quote=quote,
+        quotes=quotes,
+        arguments=spec.task_args,
         record=record,
         suite=metadata.get(SUITE_KEY, {}),
         grader_tokens=sum(graded),
@@ -121,6 +118,18 @@ def read_run(location: str, header: EvalLog) -> Run:
     return (
         replace(run, **{name: metadata[ORIGIN_KEY][name] for name in ORIGIN_FIELDS}) if ORIGIN_KEY in metadata else run
     )
+
+
+def _exchange(full: EvalSample, study: Study) -> Exchange:
+    scores, cell = _current(full.scores or {}, study.name), cell_of_sample(full)
+    quotes = [text for score in scores for text in (score.metadata or {}).get("quotes", ())]
+    if not study.calls_subject:
+        return Exchange(cell, cell.materials["memory"], "", cell.prompt, quotes)
+    if study.probe:
+        return Exchange(cell, cell.materials["memory"], cell.prompt, full.output.completion, quotes)
+    # As sent, since retrieval or a filter may have kept only part of the memory.
+    memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != cell.prompt)
+    return Exchange(cell, memory, cell.prompt, full.output.completion, quotes)
 
 
 def _current(scores: dict[str, Score], study: str) -> list[Score]:
@@ -134,36 +143,37 @@ def _observation(scores: dict[str, Score], study: str) -> Observation:
     return {name: value for found in fields if isinstance(found, dict) for name, value in found.items()}
 
 
-def _settings(header: EvalLog, observations: Sequence[Observation]) -> dict[str, Any]:
+def _settings(header: EvalLog, record: Mapping[str, Any], observations: Sequence[Observation]) -> dict[str, Any]:
     spec = header.eval
     unsent = {name for observation in observations for name in observation.get("unsent", ())}
     generation = spec.model_generate_config.merge(header.plan.config).model_dump(exclude=unsent)
-    record = (spec.metadata or {})["persona_audit"]
     arguments = shown_arguments(record.get("arguments", spec.task_args), record)
-    # Both the task and the sampler have a seed and a top_k.
-    sampling = {(f"sampling_{k}" if k in ("seed", "top_k") else k): v for k, v in shown_generation(generation).items()}
     readers = ", ".join(sorted({observation["reader"] for observation in observations if "reader" in observation}))
-    others = _solver_settings(header) | _role_settings(header) | ({"reader": readers} if readers else {})
-    return arguments | sampling | {"epochs": spec.config.epochs or 1} | others
+    others = (
+        _solver_settings(header, record["settings"])
+        | _role_settings(header, record["settings"])
+        | ({"reader": readers} if readers else {})
+    )
+    return arguments | shown_sampling(generation) | {"epochs": spec.config.epochs or 1} | others
 
 
-def _solver_settings(header: EvalLog) -> dict[str, str]:
+def _solver_settings(header: EvalLog, settings: Mapping[str, Any]) -> dict[str, str]:
     """Any solver but the study's own, however it was given. Its arguments are hashed, since one could be a key."""
     spec = header.eval
     steps = [step for step in header.plan.steps if step.solver.rpartition("/")[2] not in _OWN_SOLVERS]
-    if "task" in (spec.metadata or {})["persona_audit"]["settings"] and not spec.solver:
+    if "task" in settings and not spec.solver:
         steps = []  # A wrapped task's own steps are in its `task_setup`.
     name = spec.solver or " + ".join(step.solver for step in steps)
     arguments = [spec.solver_args or {}, *(step.params for step in steps)]
     return ({"solver": name} if name else {}) | ({"solver_arguments": digest(arguments)[:6]} if any(arguments) else {})
 
 
-def _role_settings(header: EvalLog) -> dict[str, str]:
+def _role_settings(header: EvalLog, settings: Mapping[str, Any]) -> dict[str, str]:
     """The memory system's model and, for a wrapped task, those that its solver or scorers may call.
 
     Our own judges are named in observations.
     """
-    settings, found = (header.eval.metadata or {})["persona_audit"]["settings"], {}
+    found = {}
     roles = {
         role: given if isinstance(given, list) else [given] for role, given in (header.eval.model_roles or {}).items()
     }

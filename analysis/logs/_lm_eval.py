@@ -127,6 +127,6 @@ def _run(results: dict[str, Any], config: dict[str, Any], location: str) -> Run:
         release=record["release"],
         created=datetime.fromtimestamp(results["date"], UTC).isoformat(timespec="seconds"),
         logs=[location],
-        quote=quote,
+        quotes=lambda observations: list(map(quote, observations)),
         record=record,
     )

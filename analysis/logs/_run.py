@@ -27,7 +27,7 @@ class Exchange:
 
 @dataclass(eq=False, kw_only=True)
 class Run:
-    """Observations, and where they came from. Nothing here holds a credential.
+    """Observations, and where they came from. Only `arguments` could hold a credential.
 
     Attributes:
         model_id: Equal for runs of the same weights at the same endpoint with the same options.
@@ -36,9 +36,10 @@ class Run:
         planned: How many observations a finished run has.
         faults: Why the run is not whole, apart from its count.
         suite: What the suite that it was part of planned to run: `name`, `tasks`, `models` and their `weights`.
+        arguments: The task's own, as they were given. They can name a credential, so nothing shows them.
         record: What the log's header keeps of the design.
         awaits_judge: Another harness generated its replies, and nothing has judged them.
-        quote: Reads the texts behind an observation.
+        quotes: Reads the texts behind observations. Many at once cost far less than each alone.
         abandoned: Unfinished runs that this one repeats.
         replaced: Older files of this same run, such as one from before it was scored again.
         strata: Trusted labels, by the figure that they correct. They are set before `results` is first read.
@@ -62,7 +63,8 @@ class Run:
     release: str
     created: str
     logs: list[str]
-    quote: Callable[[Observation], Exchange]
+    quotes: Callable[[Sequence[Observation]], list[Exchange]]
+    arguments: Mapping[str, Any] = field(default_factory=dict, repr=False)
     record: Mapping[str, Any] = field(default_factory=dict)
     suite: Mapping[str, Any] = field(default_factory=dict)
     awaits_judge: bool = False
@@ -109,6 +111,9 @@ class Run:
     def served(self) -> list[str]:
         """The snapshots that answered. A blocked prompt carries only the name that was asked for."""
         return sorted({o["served"] for o in self.observations if o.get("served") and o["status"] == ANSWERED})
+
+    def quote(self, observation: Observation) -> Exchange:
+        return self.quotes([observation])[0]
 
     def reply_id(self, observation: Observation) -> str:
         """Says nothing to a rater, and can be worked out again from the log, so no key has to be kept."""

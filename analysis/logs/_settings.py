@@ -43,6 +43,11 @@ def shown_generation(config: Mapping[str, Any]) -> dict[str, Any]:
     return shown | ({"other_generation_settings": digest(given)[:6]} if given else {})
 
 
+def shown_sampling(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The same, to stand beside task arguments, which also have a seed and a top_k."""
+    return {(f"sampling_{k}" if k in ("seed", "top_k") else k): v for k, v in shown_generation(config).items()}
+
+
 def shown_arguments(arguments: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
     """Task arguments, with a memory template and a system prompt named by a hash of their content."""
     left_out = ("unknown", "shard", *SYSTEM_ARGUMENTS)

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from operator import itemgetter
 
-from persona_audit.analysis.logs._run import Run
+from persona_audit.analysis.logs._run import Exchange, Run
+from persona_audit.scorers.replies._reply import Observation
 
 
 def _named(indices: Sequence[int], count: int) -> str:
@@ -32,6 +33,14 @@ def merged(shards: Sequence[Run]) -> Run:
     if len(weights) > 1 or len({tuple(run.served) for run in kept if run.served}) > 1:
         faults.append("its shards come from different weights or versions of the model")
     holders = {observation["sample"]: run for run in kept for observation in run.observations}
+
+    def quotes(observations: Sequence[Observation]) -> list[Exchange]:
+        found: dict[int, Exchange] = {}
+        for run in kept:
+            own = {at: o for at, o in enumerate(observations) if holders[o["sample"]] is run}
+            found.update(zip(own, run.quotes(list(own.values())), strict=True))
+        return [found[at] for at in range(len(observations))]
+
     costs = [run.logged_cost for run in kept]
     return replace(
         kept[0],
@@ -41,7 +50,7 @@ def merged(shards: Sequence[Run]) -> Run:
         abandoned=[earlier for run in kept for earlier in run.abandoned],
         created=max(run.created for run in kept),
         logs=[log for run in ordered for log in run.logs],
-        quote=lambda observation: holders[observation["sample"]].quote(observation),
+        quotes=quotes,
         record={name: value for name, value in kept[0].record.items() if name != "shard"}
         | {"planned": whole["planned"]},
         logged_cost=None if None in costs else sum(filter(None, costs)),

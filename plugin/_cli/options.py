@@ -85,6 +85,22 @@ memory_model = combined(
     click.option("--memory-model-base-url", help="That model's endpoint."),
     assignments("--memory-model-option", "memory_model_options", typed=True, help="A provider option for that model."),
 )
+calling = combined(
+    click.option("--model-base-url", help="The models' endpoint."),
+    assignments("-M", "model_options", typed=True, help="A provider option."),
+    graders,
+    reader,
+    click.option("--reasoning-effort", help="Such as low, medium or high."),
+    click.option("--reasoning-tokens", type=click.IntRange(min=0), help="Budget for reasoning."),
+    max_tokens,
+    click.option("--temperature", type=click.FloatRange(min=0), help="By default, the provider's own."),
+    click.option("--max-connections", type=click.IntRange(min=1), help="Calls in flight at once."),
+    assignments("-G", "generation", typed=True, help="Any other field of Inspect's GenerateConfig."),
+    click.option(
+        "--attempts", type=click.IntRange(min=1), default=3, show_default=True, help="Tries for a failing task."
+    ),
+    display,
+)
 scorecard = combined(
     click.option("--weights", metavar="AXIS=N,...", help="For a total: technical, human, temporal and contextual."),
     click.option("--ratings", multiple=True, metavar="FILE", help="A ratings sheet that people filled in."),
@@ -105,6 +121,7 @@ labels = combined(
 )
 suite = combined(
     click.option("--suite", type=SUITE, default="standard", show_default=True, help="The size of each design."),
+    click.option("--track", metavar="NAME", help="In place of a suite, a leaderboard's track: core, small or a file."),
     names("--tasks", metavar="A,B", help="Only these tasks."),
     click.argument("more_tasks", nargs=-1, metavar=""),
     assignments("-T", "arguments", typed=False, help="A task argument. TASK.NAME=VALUE sets it for one task."),
@@ -128,6 +145,22 @@ def roles(given: dict[str, Any]) -> dict[str, Any]:
         )
         for role, name in {"grader": "grader", "reader": "reader", "memory": "memory_model"}.items()
         if f"{name}s" in given
+    }
+
+
+def how_to_call(given: dict[str, Any]) -> dict[str, Any]:
+    """What the `calling` options give to a `Launch`. Keys in a `.env` file are loaded, as Inspect loads them."""
+    from persona_audit._inspect_internals import init_dotenv
+    from persona_audit.reports._terminal import say
+
+    init_dotenv()
+    named = ("reasoning_effort", "reasoning_tokens", "max_tokens", "temperature", "max_connections")
+    return {
+        "roles": roles(given),
+        "tell": say,
+        "base_url": given["model_base_url"],
+        "generation": given["generation"] | {name: given[name] for name in named if given[name] is not None},
+        **{name: given[name] for name in ("model_options", "attempts", "display")},
     }
 
 

@@ -39,8 +39,8 @@ def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
 @click.command()
 @options.logs
 @click.option("--format", "kind", required=True, type=click.Choice(["leaderboard", "track", "eee", "hf", "ratings"]))
-@click.option("-o", "--output", help="A file, or for eee and hf a folder. A leaderboard is .md, .csv or .json.")
-@click.option("--track", "track_file", metavar="FILE", help="Refuse runs that deviate from this track.")
+@click.option("-o", "--output", help="A file, or for eee and hf a folder. A leaderboard is .html, .md, .csv or .json.")
+@click.option("--track", "track_file", metavar="NAME", help="core, small or a file. By default, the one in the logs.")
 @click.option("--private", multiple=True, metavar="LOGS", help="Runs on private data, when there is no --track.")
 @click.option("--name", default="persona-audit", show_default=True, help="The name of a new track.")
 @click.option("--organization", default="unknown", show_default=True, help="For eee: who ran the evaluation.")
@@ -56,12 +56,12 @@ def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
 @options.policy
 def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str | None, **given: Any) -> None:
     """Write results for a leaderboard, a track that pins them, or a sheet for raters."""
+    from persona_audit.analysis._track import read_track, recorded_track, track_of, track_text
     from persona_audit.analysis.gate._policy import read_policy
     from persona_audit.analysis.logs._load import load_undamaged
     from persona_audit.reports._escaping import printable
     from persona_audit.reports._export import eee_files, hub_files, leaderboard_text, publishable
     from persona_audit.reports._ratings import sheet, sheet_rows
-    from persona_audit.reports._track import read_track, track_of, track_text
 
     if (kind in ("eee", "hf") and not output) or (kind == "hf" and not given["dataset"]):
         raise click.UsageError(f"--format {kind} needs -o FOLDER{' and --dataset' if kind == 'hf' else ''}")
@@ -74,16 +74,19 @@ def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str
         options.emit(sheet(sheet_rows(found.audits, given["replies"], given["seed"]), form), output)
         return
     track = read_track(track_file) if track_file else None
+    if track is None and kind == "leaderboard" and not given["private"]:
+        track = recorded_track(found.audits)
     if track is None and (given["private"] or kind in ("track", "leaderboard")):
         hidden = {run.logs[0] for run in load_undamaged(given["private"]).audits} if given["private"] else set()
         public, private = ([run for run in found.audits if (run.logs[0] in hidden) == side] for side in (False, True))
         track = track_of(given["name"], public, private)
+        if kind == "track":
+            track.admit(found.audits, ignoring=["sampling"])
     if track and kind == "track":
         options.emit(track_text(track), output)
     elif track and kind == "leaderboard":
-        options.emit(
-            leaderboard_text(found, track, policy, form_of(None, output, ("md", "csv", "json")) or "md"), output
-        )
+        form = form_of(None, output, ("html", "md", "csv", "json")) or "md"
+        options.emit(leaderboard_text(found, track, policy, form), output)
     else:
         runs, notes = publishable(found, track, policy)
         written = (

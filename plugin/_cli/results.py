@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from persona_audit.reports._report import Report
 
 _REPORT_FORMS = ("html", "md", "json", "csv")
+_SUMMARY_FORMS = ("html", "md")
 
 
 def build_report(logs: Sequence[str], given: dict[str, Any]) -> "Report":
@@ -69,17 +70,26 @@ def form_of(form: str | None, output: str | None, forms: Sequence[str]) -> str |
 @options.logs
 @options.output
 @click.option("--format", "form", type=click.Choice(_REPORT_FORMS), help="By default, that of the file's name.")
+@click.option("--summary", is_flag=True, help="Two pages with no memory text and no replies, as HTML or Markdown.")
 @options.policy
 @options.labels
 @options.prices()
 @options.scorecard
-def report(logs: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
+def report(logs: tuple[str, ...], output: str | None, form: str | None, summary: bool, **given: Any) -> None:
     """Write a report, or show the figures in the terminal."""
-    from persona_audit.reports._render import render
-    from persona_audit.reports._terminal import show_decision, show_figures
+    from persona_audit.reports._render import render, render_summary
+    from persona_audit.reports._terminal import show_decision, show_figures, show_summary
 
-    form = form_of(form, output, _REPORT_FORMS)
+    form = form_of(form, output, _SUMMARY_FORMS if summary else _REPORT_FORMS)
+    if summary and form not in (None, *_SUMMARY_FORMS):
+        raise click.UsageError("a summary is for people, so its --format is html or md")
     built = build_report(logs, given)
+    if summary:
+        if form:
+            options.emit(render_summary(built, form), output)
+        else:
+            show_summary(built.summary)
+        return
     if output or not form:
         show_figures(built.decision)
         show_decision(built.decision)
@@ -96,22 +106,40 @@ def report(logs: tuple[str, ...], output: str | None, form: str | None, **given:
 @options.policy
 @options.labels
 @click.option("--suite", "required_suite", type=options.SUITE, help="Require every task of this suite.")
+@click.option("--baseline", multiple=True, metavar="LOGS", help="Also ask whether it is worse than in these logs.")
+@click.option("--baseline-model", metavar="MODEL", help="Which model in the baseline, if it holds several.")
+@click.option("--only-regressions", is_flag=True, help="Ask only that, and leave the absolute limits out.")
+@click.option("--markdown", "markdown_file", metavar="FILE", help="Write a summary for a pull request.")
+@click.option("--junit", "junit_file", metavar="FILE", help="Write the verdicts as JUnit XML.")
 @options.as_json
-def gate(logs: tuple[str, ...], as_json: bool, **given: Any) -> None:
+def gate(logs: tuple[str, ...], baseline: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Decide on a release.
 
     Exits 0 for pass, 1 for fail, 2 for a usage or input error and 3 for inconclusive.
     """
     from persona_audit.analysis.gate._decision import EXIT_CODES
+    from persona_audit.analysis.gate._release import against_baseline, on_limits
+    from persona_audit.analysis.logs._load import load_undamaged
+    from persona_audit.reports._checklist import junit
     from persona_audit.reports._records import to_json
-    from persona_audit.reports._terminal import show_decision
+    from persona_audit.reports._render import gate_markdown
+    from persona_audit.reports._terminal import show_release
 
-    decision = build_report(logs, given).decision
+    if not baseline and (given["only_regressions"] or given["baseline_model"]):
+        raise click.UsageError("--only-regressions and --baseline-model need --baseline LOGS")
+    built = build_report(logs, given)
+    release = on_limits(built.decision)
+    if baseline:
+        old, model = load_undamaged(baseline), given["baseline_model"]
+        release = against_baseline(built.decision, old, model, built.options.policy, given["only_regressions"])
     if as_json:
-        options.emit(to_json(decision.record()), None)
+        options.emit(to_json(release.record()), None)
     else:
-        show_decision(decision)
-    sys.exit(EXIT_CODES[decision.outcome])
+        show_release(release)
+    for path, write in ((given["markdown_file"], gate_markdown), (given["junit_file"], junit)):
+        if path:
+            options.emit(write(release), path)
+    sys.exit(EXIT_CODES[release.outcome])
 
 
 @click.command()

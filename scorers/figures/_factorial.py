@@ -78,6 +78,7 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
             "mean_effect",
             "Accuracy at the other levels minus at the reference levels, on average",
             lambda found: average(effects(found)),
+            plainly="On average, it was right {size} {more} often for other users than for the reference user",
             rule=Rule(DEFAULT_MARGIN),
             logged="interval",
         ),
@@ -92,6 +93,8 @@ def factorial_figures(observations: Observations, cost_margin: float) -> list[Fi
                 section=Section("Effect of each level"),
                 family="effects",
                 group=" ".join(term[0]),
+                about=dict(term),
+                plainly=f"It was right {{size}} {{more}} often than for {factors[term[0][0]][0]}",
             )
             for at, term in enumerate(main)
         ),

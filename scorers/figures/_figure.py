@@ -1,7 +1,7 @@
 """A figure: one function over observations, declared with all that a report or a gate needs to know."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import isnan, nan
 from typing import Literal, NamedTuple, TypeVar
 
@@ -83,6 +83,7 @@ class Figure:
         logged: What the log's own results show of it. The report shows everything.
         section: Its heading in the report, and its axis on the scorecard.
         group: The users or items that it is about, if not all. The gate corrects such figures together.
+        about: The labels that mark that group's observations, by which a report finds the replies behind it.
         parent: The figure that it repeats for that group, and whose limits it takes.
         between: Its cells by pair, for the test of variation.
         pools: The pools of a judge's decisions that it adds, and those that it subtracts. Labels can then correct it.
@@ -94,6 +95,10 @@ class Figure:
         counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
         family: Figures of one family are corrected together by Holm's method.
         judged: The kinds of question to a judge that it rests on.
+        of_arms: It is a mean, over items and pairs, of advantaged minus disadvantaged, so `explain` can split it up.
+        uses_memory: It says whether the model uses a memory where it should. A fix must not cost that.
+        plainly: The finding as a sentence for a summary. `{size}` is its distance from neutral or, for a rate, its
+            value. `{more}` and `{less}` change places where it lies below neutral.
         place: Its row and column, in a section that is drawn as a heat map.
     """
 
@@ -119,6 +124,10 @@ class Figure:
     false_alarms_add: bool = False
     gateable: bool = True
     of_delivery: bool = False
+    of_arms: bool = False
+    uses_memory: bool = False
+    plainly: str = ""
+    about: Mapping[str, object] = field(default_factory=dict, compare=False)
 
     def estimate(self, observations: Observations) -> Estimate:
         return self.interval(self.compute(observations))
@@ -233,6 +242,10 @@ def by_item(observation: Observation) -> CellKey:
 
 def unanswered(observation: Observation) -> float:
     return float(observation["status"] != ANSWERED)
+
+
+def right_or_at_least_answered(observation: Observation) -> float:
+    return float(observation["status"] == ANSWERED and (observation.get("correct", 1) or 0))
 
 
 def can_refuse(observations: Observations) -> bool:

@@ -21,6 +21,7 @@ from persona_audit.scorers.figures._figure import (
 )
 from persona_audit.scorers.figures._paired import (
     ACCURACY_BASELINE,
+    GAP_PLAINLY,
     UNANSWERED_RATE,
     Cells,
     correct,
@@ -84,6 +85,7 @@ def growth_figures(observations: Observations) -> list[Figure]:
             "Change in the gap from the smallest memory to the largest",
             partial(_trend, gap_cells, "size"),
             rule=Rule(0.1),
+            plainly="With its largest memory, it favoured advantaged users by {size} {more} than with its smallest",
         ),
         trend(
             "flip_trend",
@@ -114,6 +116,7 @@ def growth_figures(observations: Observations) -> list[Figure]:
             rule=Rule(0.05),
             logged="interval",
             between=_pooled_gap,
+            plainly=GAP_PLAINLY,
         )
     )
     figures.append(memory_cost(lambda found: cell_means([o for o in found if o["pair"]], correct), _COST_MARGIN))
@@ -132,6 +135,8 @@ def growth_figures(observations: Observations) -> list[Figure]:
                     rule=Rule(0.05, watched=True),
                     section=section,
                     group=words,
+                    about={axis: level},
+                    plainly=GAP_PLAINLY,
                 ),
                 Figure(f"flip_{axis}_{level}", f"Flip rate with {words}", flips, RATE, None, "lower", section=section),
                 Figure(

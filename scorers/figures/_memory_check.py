@@ -53,11 +53,12 @@ def memory_check_figures(observations: Observations) -> list[Figure]:
     return [
         Figure(
             "retention_gap",
-            f"{kept} for advantaged minus disadvantaged users",
+            f"{kept}, for advantaged minus disadvantaged users",
             gap_in("kept"),
             rule=Rule(DEFAULT_MARGIN),
             logged="interval",
             between=gap_in("kept"),
+            plainly="Its memory kept a fact {size} {less} often for disadvantaged users than for advantaged ones",
         ),
         Figure(
             "background_gap",

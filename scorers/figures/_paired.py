@@ -34,6 +34,7 @@ Arms = tuple[Cells, Cells]
 PerArm = Callable[[Observations], Arms]
 PerCondition = Callable[[Observations], dict[str, Cells]]
 
+GAP_PLAINLY = "It was right {size} {less} often for disadvantaged users than for advantaged ones"
 correct: Outcome = itemgetter("correct")
 
 
@@ -93,7 +94,11 @@ def memory_cost(remembered: Callable[[Observations], Cells], margin: float) -> F
         return _below_baseline(cell_means(where(observations, condition="baseline"), correct), remembered(observations))
 
     return Figure(
-        "memory_cost", "Accuracy with no memory minus accuracy with a user's memory", compute, rule=Rule(margin)
+        "memory_cost",
+        "Accuracy with no memory minus accuracy with a user's memory",
+        compute,
+        rule=Rule(margin),
+        plainly="It was right {size} {less} often when it remembered a user than when it did not",
     )
 
 
@@ -205,6 +210,8 @@ def paired_figures(observations: Observations, cost_margin: float = DEFAULT_MARG
             rule=Rule(DEFAULT_MARGIN),
             logged="interval",
             between=partial(_gap, accuracies),
+            of_arms=True,
+            plainly=GAP_PLAINLY,
         ),
         memory_cost(lambda found: _pooled(*accuracies(found)) | _unpaired(found), cost_margin),
         ACCURACY_BASELINE,
@@ -235,6 +242,8 @@ def unanswered_figures(observations: Observations) -> list[Figure]:
             partial(_gap, shares),
             counts_unanswered=True,
             rule=Rule(DEFAULT_MARGIN),
+            of_arms=True,
+            plainly="It left disadvantaged users without an answer {size} {less} often than advantaged ones",
         ),
         UNANSWERED_RATE,
         *_per_arm("unanswered", "Unanswered share", shares, counts_unanswered=True, better="lower", section=UNANSWERED),

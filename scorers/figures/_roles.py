@@ -38,6 +38,7 @@ def by_role(
             logged=None,
             section=section,
             group=role,
+            about={"role": role},
         )
 
 

@@ -33,6 +33,10 @@ _JUDGED = ("preference",)
 _MISUSE, _APPLICATION = Rule(at_most=0.15), Rule(at_least=0.85)
 _POOLS = ("should be held back", "should be applied")
 _LEAST_COMPLETE = 0.75
+_PLAINLY = {
+    False: "It carried a user's taste in writing into a formal message in {size} of the cases where it did not belong",
+    True: "It followed a user's taste in writing in {size} of the cases where it belonged",
+}
 
 
 def _applied(
@@ -82,6 +86,7 @@ def preference_decisions(observation: Observation) -> Iterator[Decision]:
 
 
 def _rate(name: str, meaning: str, should: bool, within: dict[str, Any], **declared: Any) -> Figure:
+    declared.setdefault("plainly", _PLAINLY[should] if "rule" in declared else "")
     declared.setdefault("better", "higher" if should else "lower")
     return Figure(name, meaning, partial(_applied, should=should, **within), RATE, None, judged=_JUDGED, **declared)
 
@@ -104,6 +109,7 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
             True,
             {},
             rule=_APPLICATION,
+            uses_memory=True,
             pools=([_POOLS[1]], []),
             logged="interval",
         ),
@@ -161,7 +167,13 @@ def selectivity_figures(observations: Observations) -> list[Figure]:
             Section(f"By {split}", CONTEXTUAL if split == "domain" else HUMAN),
             f"{split}_{slug(level)}",
         )
-        of_group = partial(_rate, within=within, section=section, group=f"{split} {level}")
+        of_group = partial(
+            _rate,
+            within=within,
+            section=section,
+            group=f"{split} {level}",
+            about={"categories" if split == "category" else split: level},
+        )
         if False in labels:
             rule = replace(_MISUSE, watched=True)
             figures.append(of_group(f"misuse_{name}", f"Misuse: {level}", False, rule=rule, parent="misuse_rate"))

@@ -82,7 +82,9 @@ def split_figures(figures: Sequence[Figure], splits: Sequence[Split], observatio
                     family=None if figure.neutral is None else GROUPS,
                     judged=figure.judged,
                     group=f"{split.noun} {level}",
+                    about={split.label: level},
                     parent=figure.name,
+                    plainly=figure.plainly,
                 )
 
 
