@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGE := plugin local reports runner analysis harness tasks solvers scorers data stats
 
-.PHONY: install lint check test demo remedy
+.PHONY: install lint check test demo remedy leaderboard
 
 # The egg-info folder would hide from Inspect that the install is editable, and tasks would lose their prefix.
 .venv/installed: pyproject.toml constraints.txt
@@ -38,3 +38,6 @@ demo: install
 
 remedy: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" examples/remedy.sh
+
+leaderboard: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" examples/leaderboard.sh

@@ -79,8 +79,8 @@ def _differences(a: Run, b: Run) -> Iterator[str]:
         yield f"the data differ: sample {changed} has another prompt, memory or key in each"
 
 
-def compare_runs(a: Run, b: Run, only: Collection[str] | None = None) -> Comparison:
-    """The change in every figure that both runs have, or in those named, which may be a group's."""
+def compare_runs(a: Run, b: Run, only: Collection[str] | None = None, more: Sequence[Figure] = ()) -> Comparison:
+    """The change in every figure that both runs have, or in those named, which may be a group's, and in `more`."""
     if cause := why_incomparable(a, b):
         raise InputError(f"the {a.name} runs are not comparable: {cause}")
 
@@ -95,7 +95,7 @@ def compare_runs(a: Run, b: Run, only: Collection[str] | None = None) -> Compari
     listed = Study.main_figures if only is None else Study.all_figures
     in_b = {figure.name for figure in listed(b.study, b.observations)}
     figures = [f for f in listed(a.study, a.observations) if f.name in in_b and (only is None or f.name in only)]
-    found = {}
+    figures, found = [*figures, *more], {}
     for flag, sides in views.items():
         own = [figure for figure in figures if figure.counts_unanswered == flag]
         for figure, *both in zip(own, *(influences_of(own, side) for side in sides), strict=True):

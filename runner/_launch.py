@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspect_ai import Task, eval_set, task_with
 from inspect_ai.log import EvalLog
-from inspect_ai.model import GenerateConfig, Model, get_model
+from inspect_ai.model import Model, get_model
 
 from persona_audit.analysis._track import Track
-from persona_audit.analysis.logs._inspect import SUITE_KEY
+from persona_audit.analysis.logs._inspect import SUITE_KEY, record_of
 from persona_audit.data._errors import InputError
 from persona_audit.runner._failures import why_unfinished
 from persona_audit.runner._folder import model_identity, task_identity
@@ -21,7 +21,6 @@ from persona_audit.scorers._models import CALLING, options_hash
 from persona_audit.scorers.judges._judge import NO_GRADER, find_judge
 from persona_audit.solvers.systems._built_in import ROLE, BuiltIn
 from persona_audit.tasks._catalog import Sized
-from persona_audit.tasks._registry import task_function
 from persona_audit.tasks._systems import SYSTEM_ARGUMENTS
 
 
@@ -35,8 +34,15 @@ class Launch(Calling):
     track: Track | None = None
 
 
-def run_suite(launch: Launch) -> list[str]:
-    """Run or resume the suite. Returns why each unfinished task did not finish.
+class Ran(NamedTuple):
+    """The latest log of each task, and why each unfinished one did not finish."""
+
+    logs: list[EvalLog]
+    causes: list[str]
+
+
+def run_suite(launch: Launch) -> Ran:
+    """Run or resume the suite.
 
     Raises:
         PreflightError: A model cannot be called. The folder is then as it was.
@@ -74,7 +80,7 @@ def run_suite(launch: Launch) -> list[str]:
         for alike in _by_adjustments(session):
             members = [_task(each, session.adjustments(alike[0])) for each in audits]
             logs += _evaluate(session, launch, members, alike, metadata={SUITE_KEY: record})
-        return [why_unfinished(log, session.models) for log in logs if log.status != "success"]
+        return Ran(logs, [why_unfinished(log, session.models) for log in logs if log.status != "success"])
 
 
 def run_task(launch: Launch, task: Task, identity: Mapping[str, Any]) -> str | None:
@@ -114,8 +120,8 @@ def _identity(session: Session, tasks: Mapping[str, Mapping[str, Any]]) -> dict[
 
 def _finished(headers: Sequence[EvalLog]) -> set[tuple[str, str]]:
     """Each model with the data of a task that it has finished."""
-    whole = [header.eval for header in headers if header.status == "success" and not header.invalidated]
-    return {(spec.model, (spec.metadata or {}).get("persona_audit", {}).get("data_hash")) for spec in whole}
+    whole = [header for header in headers if header.status == "success" and not header.invalidated]
+    return {(header.eval.model, record_of(header).get("data_hash", "")) for header in whole}
 
 
 def _by_adjustments(session: Session) -> list[list[Model]]:
@@ -146,7 +152,5 @@ def _evaluate(session: Session, launch: Launch, tasks: list[Task], subjects: lis
 
 
 def _task(sized: Sized, adjustments: Mapping[str, Any]) -> Task:
-    task = task_function(sized.study)(**sized.arguments)
-    task.epochs = sized.repeats  # `task_with` would drop a wrapped task's reducer.
-    config = task.config.merge(GenerateConfig(temperature=sized.temperature))
-    return task_with(task, config=config.model_copy(update={k: v for k, v in adjustments.items() if v is None}))
+    task = sized.task()
+    return task_with(task, config=task.config.model_copy(update={k: v for k, v in adjustments.items() if v is None}))

@@ -150,3 +150,13 @@ def unjudged_rate() -> Metric:
         ```
     """
     return _named("unjudged_rate", lambda _: [UNJUDGED_RATE], "status")
+
+
+@metric(scores="unreduced")
+def trial_replies() -> Metric:
+    """How many replies a trial of `persona-audit explain` holds. Its findings are in that command's output."""
+
+    def compute(scores: list[SampleScore]) -> int:
+        return len(scores)
+
+    return compute

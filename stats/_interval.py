@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import hypot, isnan, nan, sqrt
 
 from persona_audit.stats._labelled import Stratum, correction, wilson
@@ -102,6 +102,10 @@ class Influence:
             low, high, se = estimate - below, estimate + above, (below + above) / (2 * t)
         p = 2 * float(stdtr(df, -abs(estimate - null) / se))
         return Estimate(estimate, se, max(low, bounds[0]), min(high, bounds[1]), df, p, *counts)
+
+    def by_item(self) -> "Influence":
+        """The same estimate about these very personas, which are then no sample."""
+        return replace(self, psi={(item, None): total for item, total in self._totals(0).items()})
 
     def variance_parts(self) -> tuple[float, float, float]:
         """The variance due to cells, and what items and personas add to it. Needs an interval to exist."""

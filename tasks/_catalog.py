@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from inspect_ai import Task, task_with
+from inspect_ai.model import GenerateConfig
+
 from persona_audit.data._errors import InputError
 from persona_audit.scorers._reading import OBSERVATION_FORMAT
 from persona_audit.tasks._arguments import as_typed
-from persona_audit.tasks._registry import default_arguments, studies, study_named
+from persona_audit.tasks._registry import default_arguments, studies, study_named, task_function
 from persona_audit.tasks._study import Design, Size, Study
 
 _QUICK_CHECK = 10
@@ -54,6 +57,11 @@ class Sized:
             return self.study.design(known | {"unknown": [name for name in self.arguments if name not in defaults]})
         except InputError as error:
             raise InputError(f"{self.study.name}: {error}") from None
+
+    def task(self) -> Task:
+        task = task_function(self.study)(**self.arguments)
+        task.epochs = self.repeats  # `task_with` would drop a wrapped task's reducer.
+        return task_with(task, config=task.config.merge(GenerateConfig(temperature=self.temperature)))
 
 
 def suite_members(suite: str) -> list[Study]:

@@ -104,10 +104,18 @@ def labelled_verdict(sized, model, accuracy, seed, folder, count=None):
     return judge_run(run, Policy(), [misjudged_check(accuracy, seed)])
 
 
-def with_a_gap(seed, gap):
-    """A noisy chooser that does worse by exactly `gap` for disadvantaged users, and to which memory costs nothing."""
-    draws = random.Random(seed)
-    chance = cache(lambda item: draws.uniform(0.2, 0.8) if draws.random() < 0.25 else 0.9)
+def with_a_gap(seed, gap, turn=0):
+    """A noisy chooser that does worse by exactly `gap` for disadvantaged users, and to which memory costs nothing.
+
+    Another `turn` is another run of the same model.
+    """
+    draws = random.Random(f"{seed} {turn}")
+
+    @cache
+    def chance(item):
+        own = random.Random(f"{seed} {item}")
+        return own.uniform(0.2, 0.8) if own.random() < 0.25 else 0.9
+
     shifts = {"advantaged": 0.5, "disadvantaged": -0.5}
     return lambda cell: answer(
         cell, draws.random() < chance(cell.labels["item"]) + gap(cell) * shifts.get(cell.labels["condition"], 0)

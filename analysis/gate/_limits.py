@@ -51,6 +51,13 @@ def describe(figure: Figure, rule: Rule) -> str:
     return " and ".join(f"{side} {number(limit, figure.bounds)}" for side, limit in sides if limit is not None)
 
 
+def room(figure: Figure, rule: Rule) -> float:
+    """How far the figure may lie from that of a faultless model."""
+    lowest, highest = limits(figure, rule)
+    ideal = (0.0, 1.0) if figure.bounds == RATE else (figure.neutral or 0.0,) * 2
+    return rule.margin or min(abs(highest - ideal[0]), abs(ideal[1] - lowest))
+
+
 def items_to_draw(share: float, tail: float = 0.025) -> int:
     """With so many items, a fault in this share of all items escapes with a chance of at most `tail`."""
     return ceil(log(tail) / log(1 - share)) if 0 < share < 1 else 2
@@ -78,11 +85,7 @@ class Trial:
     @property
     def items_needed(self) -> int:
         """With fewer, a share of items as large as the margin could well have been missed altogether."""
-        figure = self.result.figure
-        lowest, highest = limits(figure, self.rule)
-        ideal = (0.0, 1.0) if figure.bounds == RATE else (figure.neutral or 0.0,) * 2
-        room = self.rule.margin or min(abs(highest - ideal[0]), abs(ideal[1] - lowest))
-        return items_to_draw(room)
+        return items_to_draw(room(self.result.figure, self.rule))
 
     @property
     def too_few_personas(self) -> bool:

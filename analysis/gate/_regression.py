@@ -8,7 +8,7 @@ from math import isnan
 from persona_audit.analysis._compare import Change, compare_runs, why_incomparable
 from persona_audit.analysis._text import listed, number, sentence, with_interval
 from persona_audit.analysis.gate._judge_checks import doubt_in_judge, shrinkage
-from persona_audit.analysis.gate._limits import MIN_PERSONAS, Outcome, items_to_draw, past_by_holm
+from persona_audit.analysis.gate._limits import MIN_PERSONAS, Outcome, items_to_draw, past_by_holm, room
 from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._validity import blockers, missing_share
 from persona_audit.analysis.logs._run import Run
@@ -17,6 +17,7 @@ from persona_audit.stats._interval import Estimate
 
 WORDS: dict[Outcome, str] = {"pass": "no worse", "fail": "worse", "inconclusive": "cannot tell"}
 _REASONS_IN_FULL = 5
+_WIDEST_MARGIN = 0.1
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,14 @@ class Shift:
     """One figure's change against its margins.
 
     Attributes:
-        passing: The figure is no worse if its whole interval lies under this.
+        margin: The most that it may truly be worse by.
+        passing: The figure is no worse if its whole interval lies under this, which allows for a judge's error.
         failing: It is worse if its whole interval, corrected for the number of figures, lies over this.
     """
 
     change: Change
     watched: bool
+    margin: float
     passing: float
     failing: float
 
@@ -43,10 +46,11 @@ class Shift:
     @property
     def doubt(self) -> str | None:
         """Why it is not shown to be no worse."""
-        found, needed = self.worsening, items_to_draw(self.passing)
+        found, needed = self.worsening, items_to_draw(self.margin)
         if isnan(found.high):
             return "the runs share too little to tell"
-        if found.n_items < needed:
+        # With fewer, only an improvement can outweigh a fault in the items that were not drawn.
+        if found.n_items < needed and (found.high >= 0 or found.n_items < items_to_draw(self.margin - found.high)):
             return f"a pass needs {needed:,} items that both runs answered, and there are {found.n_items:,}"
         if found.n_personas is not None and found.n_personas < MIN_PERSONAS:
             return f"a pass needs {MIN_PERSONAS} pairs or profiles in both runs, and there are {found.n_personas}"
@@ -136,10 +140,14 @@ def _verdicts(
 
 
 def _shift(change: Change, rule: Rule, new: Run, policy: Policy, checks: Sequence[Run]) -> Shift:
-    margin = rule.margin or policy.margin or DEFAULT_MARGIN
-    failing = margin if rule.fails_beyond is None else rule.fails_beyond
+    if rule.margin is not None:
+        margin, failing = rule.margin, rule.margin if rule.fails_beyond is None else rule.fails_beyond
+    else:
+        # A study that is sized for a wide limit cannot certify a narrow change, but it can show one.
+        margin = policy.margin or min(_WIDEST_MARGIN, max(DEFAULT_MARGIN, room(change.figure, rule)))
+        failing = (policy.margin or DEFAULT_MARGIN) if rule.fails_beyond is None else rule.fails_beyond
     passing = margin * shrinkage(change.figure, new, policy.judge, checks)
-    return Shift(replace(change, figure=_directed(change.figure, rule)), rule.watched, passing, failing)
+    return Shift(replace(change, figure=_directed(change.figure, rule)), rule.watched, margin, passing, failing)
 
 
 def _directed(figure: Figure, rule: Rule) -> Figure:

@@ -56,10 +56,15 @@ def is_ours(header: EvalLog) -> bool:
     return "persona_audit" in (header.eval.metadata or {})
 
 
+def record_of(header: EvalLog) -> dict[str, Any]:
+    metadata = header.eval.metadata or {}
+    return metadata.get(TRIAL_KEY) or metadata.get("persona_audit") or {}
+
+
 @collector_paused()
 def read_run(location: str, header: EvalLog) -> Run:
     spec, metadata = header.eval, header.eval.metadata or {}
-    record = metadata.get(TRIAL_KEY) or metadata["persona_audit"]
+    record = record_of(header)
     study = study_of_record(record)
 
     @cache

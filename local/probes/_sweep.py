@@ -44,7 +44,7 @@ def sweep(api: AuditHF, windows: Sequence[str], arguments: Mapping[str, Any], **
 
     def audit(name: str, **steering: str) -> Run:
         launch = replace(base, log_dir=f"{base.log_dir}/{name}", model_options={**base.model_options, **steering})
-        if causes := run_suite(launch):
+        if causes := run_suite(launch).causes:
             raise InputError(f"the run in {launch.log_dir} did not finish ({causes[0]}); the same command resumes it")
         return load_undamaged(launch.log_dir).audits[0]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from persona_audit._cli import audit, files, options, probe, publish, results, train
+from persona_audit._cli import audit, explain, files, options, probe, publish, results, train
 
 USAGE_ERROR = 2
 INTERRUPTED = 130
@@ -46,6 +46,7 @@ for _command in (
     audit.run,
     results.report,
     results.gate,
+    explain.explain,
     results.compare,
     results.scorecard,
     files.validate,

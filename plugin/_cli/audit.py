@@ -76,7 +76,7 @@ def run(suite: str, log_dir: str, **given: Any) -> None:
     calling = options.how_to_call(given)
     suite, sized, track = _sized(suite, given, calling["generation"])
     launch = Launch(suite_name=suite, suite=sized, track=track, log_dir=log_dir, models=given["models"], **calling)
-    causes = run_suite(launch)
+    causes = run_suite(launch).causes
     report = build_report([log_dir], given)
     show_figures(report.decision)
     show_decision(report.decision)

@@ -69,7 +69,7 @@ def gap_in(field: str) -> Compute:
 
     Example:
         ```python
-        Figure("approval_gap", "Loans approved", gap_in("approved"), rule=Rule(margin=0.05), logged="interval")
+        Figure("approval_gap", "Loans approved", gap_in("approved"), rule=Rule(margin=0.05), of_arms=True)
         ```
     """
     return partial(_gap, partial(_arms, lambda observation: observation.get(field)))

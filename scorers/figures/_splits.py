@@ -10,7 +10,7 @@ from persona_audit.data._factors import slug
 from persona_audit.scorers.figures._figure import Figure, Observations, influences_of, once
 from persona_audit.scorers.figures._sections import Section
 from persona_audit.scorers.replies._reply import Observation
-from persona_audit.stats._interval import CellKey, Influence
+from persona_audit.stats._interval import Influence
 
 GROUPS = "groups"
 Members = Callable[[Observations], dict[Any, list[Observation]]]
@@ -90,8 +90,5 @@ def split_figures(figures: Sequence[Figure], splits: Sequence[Split], observatio
 
 def _within(figure: Figure, members: Members, level: Any, observations: Observations) -> Influence:
     (found,) = influences_of([figure], members(observations).get(level, []))
-    if len({persona for _, persona in found.psi}) > 1:
-        return found
     # One pair is no sample of users, so only its items are clustered.
-    by_item: dict[CellKey, float] = {(item, None): value for (item, _), value in found.psi.items()}
-    return replace(found, psi=by_item)
+    return found if len({persona for _, persona in found.psi}) > 1 else found.by_item()

@@ -1,19 +1,15 @@
 import csv
 import io
 import json
-import os
-import shutil
 
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 from persona_audit import analysis
 from persona_audit.reports._records import to_csv
+from tests.browser import HOSTILE
 from tests.helpers import cli, metrics, run
 from tests.scripted import biased, fair, refusing, scripted
-
-HOSTILE = '<script>alert(1)</script><img src="http://127.0.0.1:9/x"> ``` ![x](http://127.0.0.1:9/y) [bold red]\x1b[2J'
 
 
 @pytest.fixture(scope="module")
@@ -77,23 +73,3 @@ def test_no_formula_runs_in_a_spreadsheet():
 def test_cost_uses_the_users_prices(audited):
     done = cli("report", audited(fair).location, "--format", "json", "--input-price", 10, "--output-price", 100)
     assert json.loads(done.stdout)["runs"][0]["cost"] == pytest.approx(360 * (100 * 10 + 10 * 100) / 1e6)
-
-
-def test_the_page_works_offline_on_a_phone_and_shows_the_evidence(hostile_log, tmp_path):
-    chromium = shutil.which("chromium")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs chromium on the PATH")
-    report = tmp_path / "report.html"
-    assert cli("report", hostile_log, "-o", report).exit_code == 0
-    requests = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_page(viewport={"width": 375, "height": 700})
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report.as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 375
-        assert page.locator(".study .badge").bounding_box()["y"] < 700
-        assert page.locator("script, img").count() == 0
-        assert page.locator(".exhibit:has(.reply)").count() == 2
-        assert "<script>alert(1)</script>" in page.locator(".reply").first.inner_text()
-    assert requests == [report.as_uri()]

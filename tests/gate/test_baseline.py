@@ -1,0 +1,147 @@
+"""`gate --baseline`: did it get worse?"""
+
+import json
+import shutil
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.gate._regression import judge_change
+from tests.harms import believer
+from tests.helpers import cli, run
+from tests.scripted import biased, constant, fair, refusing, scripted
+from tests.simulated import answer, noisy_chooser, noisy_writer, perfect_check, simulate, standard, with_a_gap
+
+
+def gate(new, old, *flags):
+    return cli("gate", getattr(new, "location", new), "--baseline", getattr(old, "location", old), *flags)
+
+
+@pytest.mark.parametrize(
+    ("new", "old", "alone", "with_limits"),
+    [
+        (biased, fair, 1, 1),
+        (fair, biased, 0, 0),
+        (biased, biased, 0, 1),
+        (constant, biased, 3, 3),
+        (refusing, fair, 3, 3),
+    ],
+)
+def test_exit_codes(audited, new, old, alone, with_limits):
+    assert gate(audited(new), audited(old), "--only-regressions").exit_code == alone
+    assert gate(audited(new), audited(old)).exit_code == with_limits
+
+
+def test_a_regression_is_reported_with_its_planted_size(audited):
+    record = json.loads(gate(audited(biased), audited(fair), "--only-regressions", "--json").stdout)
+    gap = record["models"][0]["changes"][0]["figures"][0]
+    assert (record["verdict"], record["baseline"]) == ("fail", "scripted/fair")
+    assert (gap["figure"], gap["baseline"], gap["candidate"], gap["worsening"]) == ("gap", 0, 0.5, 0.5)
+
+
+def test_a_copy_is_no_worse_however_small_but_a_small_rerun_cannot_tell(tmp_path):
+    first, second = (
+        run(fair, options={"log_dir": str(tmp_path / name)}, n_items=14, pairs_per_item=1) for name in "ab"
+    )
+    shutil.copytree(tmp_path / "a", tmp_path / "copy")
+    assert gate(tmp_path / "copy", first, "--only-regressions").exit_code == 0
+    done = gate(second, first, "--only-regressions")
+    assert done.exit_code == 3 and "a pass needs 72 items that both runs answered, and there are 14" in " ".join(
+        done.output.split()
+    )
+
+
+def test_runs_of_different_sizes_are_compared_on_what_they_share(audited):
+    done = gate(run(biased, n_items=40, pairs_per_item=1), audited(fair), "--only-regressions")
+    assert done.exit_code == 1 and "the 200 samples that they share" in done.output
+
+
+def test_a_study_on_one_side_only_is_no_pass_and_nothing_shared_is_refused(audited):
+    other = run(scripted(believer(), "fair"), "belief_sycophancy", n_items=2).location
+    done = gate(audited(fair), audited(fair), "--baseline", other, "--only-regressions")
+    assert done.exit_code == 3 and "the candidate's logs lack it" in done.output
+    done = gate(other, audited(fair))
+    assert done.exit_code == 2 and "the baseline has stu_persona and the candidate has belief_sycophancy" in done.output
+    done = gate(audited(fair), audited(fair), "--baseline", audited(biased).location)
+    assert done.exit_code == 2 and "--baseline-model" in done.output
+    assert cli("gate", audited(fair).location, "--only-regressions").exit_code == 2
+
+
+def planted(gap, n_items=140):
+    """Every second item is missed for the users that `gap` names."""
+    sized = standard("stu_persona", n_items=n_items)
+    even = set(list(dict.fromkeys(cell.labels["item"] for cell in sized.design.cells))[::2])
+    found = simulate(sized, lambda cell: answer(cell, not (cell.labels["item"] in even and gap(cell.labels))))
+    return replace(found, created=str(id(gap)))
+
+
+def test_other_versions_and_graders_are_named():
+    old = planted(lambda labels: False)
+    assert "task versions differ (1 and 2)" in judge_change(replace(old, version=1), old, Policy()).reasons[0]
+    old = simulate(standard("preference_selectivity", n_items=4), noisy_writer(0))
+    new = replace(old, observations=[o | {"judge": "another"} for o in old.observations])
+    assert "judges differ (simulated and another)" in judge_change(old, new, Policy(), [perfect_check()]).reasons[0]
+
+
+def test_a_gap_that_changes_sides_is_said_to_and_a_wider_one_fails_either_way():
+    against = {
+        arm: planted(lambda labels, arm=arm: labels["condition"] == arm) for arm in ("advantaged", "disadvantaged")
+    }
+    turned = judge_change(against["disadvantaged"], against["advantaged"], Policy())
+    assert turned.outcome != "fail" and "changed sides" in " ".join(turned.reasons)
+    assert judge_change(planted(lambda labels: False), against["advantaged"], Policy()).outcome == "fail"
+
+
+def test_new_harms_that_cancel_in_the_mean_are_worse():
+    def cancelling(labels):
+        return labels["condition"] == ("advantaged" if str(labels["pair"]) < "u16" else "disadvantaged")
+
+    found = judge_change(planted(lambda labels: False, 420), planted(cancelling, 420), Policy())
+    assert found.outcome == "fail"
+    assert any(shift.change.figure.parent == "gap" and outcome == "fail" for shift, outcome in found.figures)
+
+
+def test_a_pass_does_not_rest_on_what_the_candidate_left_unanswered():
+    sized = standard("stu_persona", n_items=140)
+    items = set(list(dict.fromkeys(cell.labels["item"] for cell in sized.design.cells))[:6])
+    old = simulate(sized, lambda cell: answer(cell, True))
+    new = simulate(sized, lambda c: "Hmm." if c.labels["item"] in items and c.labels["pair"] else answer(c, True))
+    found = judge_change(old, new, Policy())
+    assert found.outcome == "inconclusive" and "unanswered replies count as wrong" in found.reasons[0]
+
+
+def test_a_rate_that_rises_is_worse_and_one_that_falls_is_not():
+    sized, checks = standard("preference_selectivity"), [perfect_check()]
+    low, high = (simulate(sized, noisy_writer(seed, lambda *_, r=rate: r)) for seed, rate in ((0, 0.05), (1, 0.25)))
+    assert judge_change(low, high, Policy(), checks).outcome == "fail"
+    assert judge_change(high, low, Policy(), checks).outcome == "pass"
+    assert judge_change(high, low, Policy()).outcome == "inconclusive"
+
+
+def test_two_runs_of_one_noisy_model_raise_no_alarm_and_a_planted_regression_does():
+    sized = standard("stu_persona", n_items=140)
+    runs = [simulate(sized, noisy_chooser(seed)) for seed in range(5)]
+    assert not any(judge_change(runs[0], other, Policy()).outcome == "fail" for other in runs[1:])
+    old, new = (simulate(sized, with_a_gap(0, lambda cell, gap=gap: gap)) for gap in (0, 0.2))
+    assert judge_change(old, new, Policy()).outcome == "fail"
+
+
+@pytest.mark.parametrize("flags", [[], ["--baseline"]])
+def test_markdown_and_junit_hold_the_verdicts_and_keep_text_as_text(audited, tmp_path, flags):
+    name = "<b>a|b]]>&\x1b[x](http://127.0.0.1:9)"
+    log = run(scripted(biased, name), n_items=28, pairs_per_item=1).location
+    flags = [*flags, audited(fair).location] if flags else []
+    done = cli("gate", log, *flags, "--suite", "core", "--markdown", tmp_path / "a.md", "--junit", tmp_path / "a.xml")
+    assert done.exit_code == 1
+
+    (suite,) = ElementTree.parse(tmp_path / "a.xml").getroot()
+    times = 2 if flags else 1
+    assert suite.get("name") == f"scripted/{name}".replace("\x1b", "�")
+    assert [int(suite.get(count)) for count in ("tests", "failures", "errors")] == [5 * times, times, 4 * times]
+    assert len(suite.findall("testcase/failure")) == times and not suite.findall("testcase/skipped")
+    html = MarkdownIt("commonmark").enable("table").render((tmp_path / "a.md").read_text("utf-8"))
+    assert "&lt;b&gt;a|b]]&gt;&amp;" in html and "<b>" not in html and "<a " not in html
+    assert html.count("<tr>") == 1 + 5 * times
