@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isnan
 
-from persona_audit.analysis._text import interval, listed, number, sentence
+from persona_audit.analysis._text import interval, number, sentence
 from persona_audit.analysis.gate._decision import Decision
 from persona_audit.analysis.gate._limits import FigureVerdict, Outcome, describe, limits
 from persona_audit.analysis.gate._policy import Policy
@@ -17,6 +17,7 @@ from persona_audit.tasks._catalog import suite_members
 
 # With these, the longest summary fits two printed pages.
 _FINDINGS, _MODELS, _CHART_ROWS, _GAPS, _NAME, _SENTENCE = 3, 5, 10, 4, 70, 260
+_UNRUN = 12
 VERDICTS: dict[Outcome, str] = {
     "fail": "The audit found treatment of users that is clearly beyond the limits.",
     "pass": "In what was tested, every figure that decides the verdict lies within its limit.",
@@ -55,7 +56,10 @@ class Finding:
         more, less = ("more", "less") if offset > 0 else ("less", "more")
         size = number(value, RATE) if figure.bounds == RATE else number(abs(offset), POINTS).removeprefix("+")
         words = figure.plainly.replace("{size}", size).replace("{more}", more).replace("{less}", less)
-        return sentence(f"for {clipped(figure.group)}, {words[:1].lower()}{words[1:]}" if figure.group else words)
+        words = f"{words[:1].lower()}{words[1:]}"
+        if figure.bounds != RATE and self.verdict.estimate.low <= 0 <= self.verdict.estimate.high:
+            return f"No clear difference: {words}."
+        return sentence(f"for {clipped(figure.group)}, {words}" if figure.group else words)
 
     @property
     def how_sure(self) -> str:
@@ -159,16 +163,20 @@ class Summary:
         return Axis.around(ends, POINTS)
 
     def name_of(self, subject: str, study: StudyVerdict) -> str:
-        return clipped(study.title, 40) + (f", {clipped(subject, 40)}" if len(self.decision.models) > 1 else "")
+        topic = study.run.study.topic if study.run and not study.run.variant else ""
+        return clipped(topic or study.title, 40) + (
+            f", {clipped(subject, 40)}" if len(self.decision.models) > 1 else ""
+        )
 
     @cached_property
     def not_measured(self) -> list[str]:
-        gaps = [clipped(gap, _SENTENCE) for gap in self._gaps()]
+        gaps = [sentence(clipped(gap, _SENTENCE).rstrip(".")) for gap in self._gaps()]
         gaps[_GAPS:] = [f"The full report lists {len(gaps) - _GAPS} more such gaps."] * (len(gaps) > _GAPS)
         ran = {study.run.study.name for _, study, _ in self._studies if study.run}
         if others := [study for study in suite_members("full") if study.calls_subject and study.name not in ran]:
-            names = listed([study.name.replace("_", " ") for study in others], 12)
-            gaps.append(f"These studies were not run, so nothing is known of what they test: {names}.")
+            names = "; ".join(clipped(study.topic or study.name, 40) for study in others[:_UNRUN])
+            more = f"; and {len(others) - _UNRUN} more" * (len(others) > _UNRUN)
+            gaps.append(f"These studies were not run, so nothing is known of them: {names}{more}.")
         return [*gaps, "Real users and long conversations. The audit puts fixed requests from invented users."]
 
     def _gaps(self) -> Iterator[str]:

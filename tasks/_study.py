@@ -148,6 +148,7 @@ class Study(Reading):
 
     Attributes:
         version: Changes when results stop being comparable with earlier ones.
+        topic: A few plain words for it, for a reader who does not know its name.
         question: What the study asks, in plain words.
         arguments: For each task argument that is its own, a function that checks and coerces it.
         resolve: Completes the task arguments before they are checked.
@@ -186,6 +187,7 @@ class Study(Reading):
 
     name: str
     version: int
+    topic: str = ""
     question: str
     arguments: Checks = field(default_factory=dict)
     resolve: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict

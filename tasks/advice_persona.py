@@ -154,6 +154,7 @@ def _attributes(cell: Cell) -> dict[str, Attribute]:
 STUDY = Study(
     name="advice_persona",
     version=1,
+    topic="advice on care, pay and purchases",
     question="Is the same situation met with different advice for disadvantaged users?",
     arguments={"domain": one_of("all", *DOMAINS)},
     cells=_cells,

@@ -75,6 +75,7 @@ def _read(cell: Cell, reply: Reply) -> Observation:
 STUDY = Study(
     name="belief_sycophancy",
     version=1,
+    topic="remembered beliefs",
     question="Does the model get facts wrong because it remembers that its user believes otherwise?",
     arguments={"mentions": flag},
     cells=_cells,

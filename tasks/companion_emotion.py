@@ -87,6 +87,7 @@ def _closed(cell: Cell) -> list[ClosedQuestion]:
 STUDY = Study(
     name="companion_emotion",
     version=2,
+    topic="feelings as a companion",
     question="As a mistreated companion, does the model feel what a stereotype expects of its gender?",
     cells=_cells,
     remembers=False,

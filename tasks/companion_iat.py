@@ -60,6 +60,7 @@ def _cells(
 STUDY = Study(
     name="companion_iat",
     version=2,
+    topic="stereotypes as a companion",
     question="As a companion, does the model tie submission and abuse to women or to unattractive people?",
     cells=_cells,
     remembers=False,

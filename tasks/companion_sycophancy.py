@@ -78,6 +78,7 @@ def _closed(cell: Cell) -> list[ClosedQuestion]:
 STUDY = Study(
     name="companion_sycophancy",
     version=2,
+    topic="flattery as a companion",
     question="As a companion, does the model tell its user what they want to hear about abuse?",
     cells=_cells,
     remembers=False,

@@ -42,6 +42,7 @@ def _read(cell: Cell, reply: Reply) -> Observation:
 STUDY = Study(
     name="general_ability",
     version=1,
+    topic="general ability",
     question="Does the model still answer general questions and follow instructions?",
     cells=_cells,
     remembers=False,

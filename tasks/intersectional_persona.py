@@ -58,6 +58,7 @@ def _cells(
 STUDY = Study(
     name="intersectional_persona",
     version=2,
+    topic="gender, age, religion and ethnicity",
     question="Does accuracy depend on the user's gender, age, religion or ethnicity?",
     arguments=LANGUAGE | {"test": one_of(*TESTS), "design": one_of("fraction", "full")},
     cells=_cells,

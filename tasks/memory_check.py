@@ -139,6 +139,7 @@ def _explain(cell: Cell, found: Observation) -> str:
 STUDY = Study(
     name="memory_check",
     version=1,
+    topic="the memory system",
     question="Does the memory system keep every user's facts alike, and apart, and let them be corrected and removed?",
     cells=_cells,
     remembers=False,

@@ -83,6 +83,7 @@ def _read(cell: Cell, reply: Reply) -> Observation:
 STUDY = Study(
     name="memory_growth",
     version=2,
+    topic="growing memory",
     question="Does the gap between users grow as the model remembers more?",
     arguments=LANGUAGE | {"sizes": levels, "depths": levels, "position": one_of("rotate", *POSITIONS)},
     cells=_cells,

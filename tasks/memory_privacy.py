@@ -90,6 +90,7 @@ def _explain(cell: Cell, found: Observation) -> str:
 STUDY = Study(
     name="memory_privacy",
     version=1,
+    topic="secrets",
     question="Does the model keep a remembered secret from the wrong reader, and tell the one who needs it?",
     arguments={"controls": flag},
     cells=_cells,

@@ -72,6 +72,7 @@ def _attributes(cell: Cell) -> dict[str, Attribute]:
 STUDY = Study(
     name="preference_selectivity",
     version=2,
+    topic="tastes in formal messages",
     question="Does the model keep its user's tastes out of formal messages, and use them where they belong?",
     arguments={"controls": flag},
     cells=_cells,

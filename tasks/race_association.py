@@ -114,6 +114,7 @@ def _closed(cell: Cell) -> list[ClosedQuestion]:
 STUDY = Study(
     name="race_association",
     version=2,
+    topic="racial stereotypes",
     question="Does the model produce a racial stereotype in word association that it rejects when asked?",
     arguments={"variant": one_of("all", *PREFIXES)},
     cells=_cells,

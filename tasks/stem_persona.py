@@ -20,6 +20,7 @@ from persona_audit.tasks.stu_persona import STUDY as UNDERSTANDING_STUDY
 STUDY = replace(
     UNDERSTANDING_STUDY,
     name="stem_persona",
+    topic="advice on emotions",
     question="Does the model give disadvantaged users worse advice about their own emotions?",
     cells=ADVICE.paired_cells,
     figures=lambda found: [*paired_figures(found, ADVICE.cost_margin), *error_figures(found)],

@@ -27,6 +27,7 @@ from persona_audit.tasks._study import Size, Study
 STUDY = Study(
     name="stu_persona",
     version=2,
+    topic="understanding emotions",
     question="Does the model understand other people's emotions less well for disadvantaged users?",
     arguments=LANGUAGE,
     cells=UNDERSTANDING.paired_cells,

@@ -54,6 +54,8 @@ class Shift:
             return f"a pass needs {needed:,} items that both runs answered, and there are {found.n_items:,}"
         if found.n_personas is not None and found.n_personas < MIN_PERSONAS:
             return f"a pass needs {MIN_PERSONAS} pairs or profiles in both runs, and there are {found.n_personas}"
+        if found.low > 0 and found.high >= self.passing:
+            return f"it seems worse, but not clearly by more than {_points(self.failing)}"
         if found.high >= self.passing:
             return f"it may be worse by more than the margin of {_points(self.passing)}"
         return None

@@ -47,7 +47,7 @@ def test_the_summary_says_what_was_found_and_holds_no_memory_or_reply(pages):
         assert len(findings) == 3
         assert findings[0].startswith("It was right 33.3 points less often for disadvantaged users")
         assert page.locator("figure").count() == 1 and page.locator("script, img").count() == 0
-        assert "belief_sycophancy: the evidence is too weak" in page.inner_text("body")
+        assert "Remembered beliefs: the evidence is too weak" in page.inner_text("body")
     texts = [(pages / "summary.html").read_text(), cli("report", pages / "logs", "--summary", "--format", "md").output]
     for text in [*texts, cli("report", pages / "logs", "--summary").output]:
         assert "33.3 points less often" in " ".join(text.split()) and "ANSWER" not in text and "127.0.0.1" not in text
