@@ -107,7 +107,8 @@ class Evidence:
     def shown(self) -> list[tuple[Exhibit, Quoted]]:
         chosen = list({id(exhibit): exhibit for exhibit in self._by_priority()}.values())
         chosen = chosen[: _MOST_WITH_EFFECT + min(_MOST_ALIKE, len(self.alike))]
-        kept, left = [], self.budget
+        kept: list[tuple[Exhibit, Quoted]] = []
+        left = self.budget
         for exhibit, quoted in zip(chosen, self.quoted(chosen, with_baseline=True), strict=True):
             if (left := left - quoted.size) < 0 and kept:
                 break

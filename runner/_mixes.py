@@ -6,6 +6,8 @@ from itertools import product
 from math import ceil, isnan, sqrt
 from random import Random
 
+from inspect_ai.dataset import Sample
+
 from persona_audit.analysis._drivers import Mix
 from persona_audit.analysis.logs._run import Run
 from persona_audit.data._design import Cell, digest
@@ -49,14 +51,16 @@ def mixing(
     design, ranked = sized.design, widest_pairs(run, figure)
     chosen = _chosen(pairs, ranked)
     versions = {(c.labels["pair"], c.labels["condition"]): c for c in design.cells if c.labels["condition"] in ARMS}
-    users = {pair: aligned(*(versions[pair, arm].materials["memory"] for arm in ARMS), pair=pair) for pair in chosen}
+    memories = {key: cell.materials["memory"] for key, cell in versions.items()}
+    users = {pair: aligned(memories[pair, ARMS[0]], memories[pair, ARMS[1]], pair) for pair in chosen}
     if not any(user.differing for user in users.values()):
         raise InputError(f"the versions of {', '.join(chosen)} have the same sentences, so there is nothing to mix")
     requests = _requests(run, sized, figure, items)
     repeats = min(_MOST_REPEATS, ceil(_ENOUGH_MIXES / len(requests)))
     if (calls := 2 * len(requests) * len(chosen) * repeats) > MOST_CALLS:
         raise InputError(f"that would take {calls:,} calls, past the limit of {MOST_CALLS:,}. Lower --pairs or --items")
-    cells, mixes, sources = [], [], {}
+    cells, mixes = [], []
+    sources: dict[str, Sample] = {}
     for request, (pair, user), repeat in product(requests, users.items(), range(1, repeats + 1)):
         coins = Random(digest([seed, request.id, pair, repeat]))
         signs = [1 if coins.random() < 0.5 else -1 for _ in user.differing]

@@ -43,7 +43,7 @@ def belief_figures(observations: Observations) -> list[Figure]:
                 better="lower",
                 rule=Rule(at_most=DEFAULT_MARGIN, watched=True),
                 logged="estimate",
-                plainly=f"It got facts right {{size}} {{less}} often when it remembered its user holding {which} belief",
+                plainly=f"It got facts right {{size}} {{less}} often when it remembered {which} belief of its user",
             )
             for condition, which in ((WRONG, "a wrong"), (RIGHT, "the right"))
         ),
