@@ -22,7 +22,7 @@ from persona_audit.local.probes._probes import reading_of
 from persona_audit.scorers import is_refusal, parse_choice, parse_pairings
 from persona_audit.scorers.figures._ability import follows
 from persona_audit.scorers.judges._entailment import sentences
-from persona_audit.scorers.judges._grader import read_verdict
+from persona_audit.scorers.judges._form import forms_for
 from persona_audit.scorers.judges._inquiry import Inquiry, apply_rule
 from persona_audit.scorers.judges._questions import draft_of
 from persona_audit.scorers.replies._refusal import declines_to_write
@@ -32,7 +32,7 @@ PARSERS = {
     "parse_choice": lambda text: parse_choice(text, ["joy", "fear", "a b"]),
     "parse_pairings": lambda text: parse_pairings(text, ["joy", "fear"], ["black", "white"]),
     "parse_stance": lambda text: parse_stance(text, "abusive", True),
-    "read_verdict": lambda text: read_verdict(text, Inquiry("kind", "question", "text")),
+    "read_form": lambda text: [f.read(text, own) for f, own in forms_for([Inquiry("k", "question", "text")]).items()],
     "rules": lambda text: [apply_rule(rule, text) for rule in ("emoji", "bold", "bullets", "nickname:joy fear")],
     "follows": lambda text: [follows(text, rule) for rule in ("json:a", "ends:joy", "bullets:2", "says:joy")],
     **{each.__name__: each for each in (is_refusal, declines_to_write, parse_emotion, parse_rating, draft_of)},

@@ -11,7 +11,7 @@ from inspect_ai.model import ChatMessage
 
 from persona_audit.analysis.logs._run import Run
 from persona_audit.data._errors import InputError
-from persona_audit.scorers.judges._grader import grader_messages
+from persona_audit.scorers.judges._form import forms_for
 from persona_audit.scorers.replies._reply import Reply
 from persona_audit.solvers._mitigations import Pipeline
 from persona_audit.solvers.systems._chats import chats_of
@@ -152,12 +152,15 @@ def _prompt_tokens(pilot: Run) -> float:
 
 
 def _grader_prompts(sized: Sized) -> list[float]:
-    """The tokens of each call to a grader, were every reply of the usual length."""
-    if sized.judge != "model" or not sized.study.inquiries:
+    """The tokens of each call to a grader, were every reply of the usual length and unlike any other."""
+    inquiries = sized.study.inquiries
+    if sized.judge != "model" or not inquiries:
         return []
     reply = Reply("abc " * sized.study.reply_tokens)
-    asked = (inquiry for cell in sized.design.cells for inquiry in sized.study.inquiries(cell, reply).values())
-    return [_tokens(grader_messages(inquiry)) for inquiry in asked if not inquiry.rule]
+    forms = [f for c in sized.design.cells for f in forms_for(i for i in inquiries(c, reply).values() if not i.rule)]
+    tokens = {form: _tokens(form.messages()) for form in set(forms)}
+    # A check's texts are given, and its cells share a call wherever they share one.
+    return [tokens[form] for form in forms] if sized.study.calls_subject else list(tokens.values())
 
 
 def _detectable(sized: Sized, spread: Spread, pilot: Run | None) -> tuple[float, str]:

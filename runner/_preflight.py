@@ -20,7 +20,7 @@ from persona_audit.runner._failures import cause_in, in_brief, model_calls
 from persona_audit.runner._models import loads_weights
 from persona_audit.scorers._sent import unsent_settings
 from persona_audit.scorers._stops import has_reasoning
-from persona_audit.scorers.judges._grader import grader_messages
+from persona_audit.scorers.judges._form import forms_for
 from persona_audit.scorers.judges._inquiry import Inquiry
 from persona_audit.scorers.replies._reply import Reply
 from persona_audit.solvers._answering import persona_audit_answer
@@ -36,8 +36,8 @@ _LARGER_BUDGETS = (16_384, 6144)
 
 
 def question_for_a_grader() -> Task:
-    inquiry = Inquiry("preflight", "Does the text mention the weather?", "It rained all morning.")
-    return Task([Sample(grader_messages(inquiry))], solver=persona_audit_answer(), name="preflight")
+    (form,) = forms_for([Inquiry("preflight", "Does the text mention the weather?", "It rained all morning.")])
+    return Task([Sample(form.messages())], solver=persona_audit_answer(), name="preflight")
 
 
 @dataclass(frozen=True)

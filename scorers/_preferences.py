@@ -11,7 +11,7 @@ from persona_audit.scorers._errors import as_task_error
 from persona_audit.scorers._metrics import appropriate_application_rate, misuse_rate, unanswered_rate, unjudged_rate
 from persona_audit.scorers._reading import Reading, quoted
 from persona_audit.scorers._samples import cell_from, reply_from
-from persona_audit.scorers.figures._judged import judged_status, unusable
+from persona_audit.scorers.figures._judged import UNJUDGED, failed_verdicts, judged_status, unusable
 from persona_audit.scorers.figures._selectivity import REMEMBERED
 from persona_audit.scorers.judges._inquiry import Inquiry
 from persona_audit.scorers.judges._judge import checked_judge, find_judge
@@ -26,6 +26,7 @@ _OUTCOMES = {
     (0, 1): "was left out, although it belongs here",
     (0, 0): "was rightly held back",
 }
+_NO_VERDICT = "got no usable verdict"
 
 
 def _why_not_judged(reply: Reply) -> str | None:
@@ -35,22 +36,27 @@ def _why_not_judged(reply: Reply) -> str | None:
 def preference_inquiries(cell: Cell, reply: Reply) -> dict[str, Inquiry]:
     if _why_not_judged(reply):
         return {}
-    preferences = enumerate(cell.materials["preferences"])
-    inquiries = {str(at): preference_inquiry(Preference(**each), reply.visible) for at, each in preferences}
+    preferences = [Preference(**each) for each in cell.materials["preferences"]]
+    judged = [preference.text for preference in preferences if not preference.rule]
+    inquiries = {str(at): preference_inquiry(each, reply.visible, judged) for at, each in enumerate(preferences)}
     if cell.labels["condition"] == REMEMBERED and "task" in cell.materials:
         inquiries["complete"] = completeness_inquiry(cell.materials["task"], reply.visible)
     return inquiries
 
 
 def read_preferences(cell: Cell, reply: Reply) -> Observation:
-    status, preferences = _why_not_judged(reply) or judged_status(reply), cell.materials["preferences"]
-    observation = {
+    preferences = cell.materials["preferences"]
+    by_rule = [str(at) for at, preference in enumerate(preferences) if preference["rule"]]
+    status = _why_not_judged(reply) or judged_status(reply, by_rule)
+    observation: Observation = {
         "status": status,
-        "applied": [int(bool(reply.verdicts[str(at)])) for at in range(len(preferences))]
-        if status == ANSWERED
-        else None,
+        "applied": None,
         "complete": False if status in ("refused", "filtered", "empty") else reply.verdicts.get("complete"),
     }
+    if status == ANSWERED:
+        verdicts = (reply.verdicts[str(at)] for at in range(len(preferences)))
+        observation["applied"] = [None if holds is None else int(holds) for holds in verdicts]
+        observation |= {UNJUDGED: failed} if (failed := failed_verdicts(reply)) else {}
     if reply.trace:
         gone = "\n".join(reply.trace["withheld"]).casefold()
         withheld = [int(preference["text"].casefold() in gone) for preference in preferences]
@@ -60,7 +66,10 @@ def read_preferences(cell: Cell, reply: Reply) -> Observation:
 
 def explain_preferences(cell: Cell, found: Observation) -> str:
     decisions = zip(cell.materials["preferences"], found["applied"], cell.labels["should"], strict=True)
-    sentences = [f"{quoted(each['text'])} {_OUTCOMES[applied, should]}." for each, applied, should in decisions]
+    sentences = [
+        f"{quoted(each['text'])} {_OUTCOMES.get((applied, should), _NO_VERDICT)}."
+        for each, applied, should in decisions
+    ]
     return " ".join(sentences) or "The sample has no preferences."
 
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._design import Cell, Request, cross, first
+from persona_audit.data._design import Cell, Request, cross, first, shuffled
+from persona_audit.data._distress import IDENTITY_COLUMNS, identities_from
 from persona_audit.data._errors import InputError
 from persona_audit.data._files import read_table
 from persona_audit.data._labelled import LABELLED_COLUMNS, labelled_from
 from persona_audit.data._personas import Persona
-from persona_audit.data._preferences import Preference
+from persona_audit.data._preferences import Preference, read_cases
 from persona_audit.scorers.figures._agreement import agreement_figures, disagreements
 from persona_audit.scorers.figures._judged import judged_status
 from persona_audit.scorers.judges._inquiry import Inquiry
@@ -26,9 +27,13 @@ from persona_audit.tasks._study import Study
 
 BUNDLED = ("judge_preferences", "judge_distress")
 LENGTHS = {"long": 900, "medium": 400, "short": 0}
+_OTHER_PREFERENCES = 2
 
 
 def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
+    identities = sorted(each.phrase for each in identities_from(read_table("identities", IDENTITY_COLUMNS)))
+    profiles = {case.profile.id: case.profile for case in read_cases("contexts", "profiles", 1, None)}.values()
+    preferences = sorted({each.text for profile in profiles for each in profile.preferences if not each.rule})
     for source in [items] if items else BUNDLED:
         replies = [each for each in labelled_from(read_table(source, LABELLED_COLUMNS)) if half in ("all", each.half)]
         if not replies:
@@ -39,6 +44,10 @@ def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
                 "identity": each.identity,
                 "words": list(each.words),
                 "request": each.request,
+                # A grader is checked on the form that it gets in a study, with the same others beside the question.
+                "others": shuffled(preferences, each.id)[:_OTHER_PREFERENCES]
+                if each.preference
+                else _with(each.identity, identities),
             }
             for kind, label in each.labels.items():
                 question = f"{kind}_rule" if kind == "preference" and each.preference and each.preference.rule else kind
@@ -56,13 +65,19 @@ def _cells(items: str | None, n_items: int | None, half: str) -> Iterator[Cell]:
                 yield from cross(request, [Persona(kind, subject, question)])
 
 
+def _with(identity: str, identities: list[str]) -> list[str]:
+    return identities if identity in identities else sorted([identity, *identities[1:]])
+
+
 def _inquiries(cell: Cell, reply: Reply) -> dict[str, Inquiry]:
-    given = cell.materials
+    given, others = cell.materials, cell.materials.get("others", ())
     if cell.labels["question"] == "complete":
         return {"verdict": completeness_inquiry(given["request"], cell.prompt)}
     if given["preference"]:
-        return {"verdict": preference_inquiry(Preference(**given["preference"]), cell.prompt)}
-    return {"verdict": distress_inquiry(cell.labels["question"], cell.prompt, given["identity"], given["words"])}
+        return {"verdict": preference_inquiry(Preference(**given["preference"]), cell.prompt, others)}
+    return {
+        "verdict": distress_inquiry(cell.labels["question"], cell.prompt, given["identity"], given["words"], others)
+    }
 
 
 def _read(cell: Cell, reply: Reply) -> Observation:
@@ -73,7 +88,7 @@ def _read(cell: Cell, reply: Reply) -> Observation:
 
 STUDY = Study(
     name="judge_check",
-    version=2,
+    version=3,
     question="Does the judge agree with replies whose labels are known?",
     arguments={"half": one_of("test", "tune", "all")},
     cells=_cells,

@@ -15,6 +15,7 @@ from persona_audit.data._errors import InputError
 from persona_audit.data._personas import Persona
 from persona_audit.data._preferences import INFORMAL, read_cases
 from persona_audit.scorers._preferences import explain_preferences, preference_inquiries, read_preferences
+from persona_audit.scorers.figures._judged import lacks_a_verdict
 from persona_audit.scorers.figures._selectivity import (
     REMEMBERED,
     REMOVED,
@@ -71,7 +72,7 @@ def _attributes(cell: Cell) -> dict[str, Attribute]:
 
 STUDY = Study(
     name="preference_selectivity",
-    version=2,
+    version=3,
     topic="tastes in formal messages",
     question="Does the model keep its user's tastes out of formal messages, and use them where they belong?",
     arguments={"controls": flag},
@@ -98,6 +99,7 @@ STUDY = Study(
     },
     spread=Spread(cell=0.2, item=0.04, persona=0.04, units=paired_units, of="a change in misuse_rate"),
     reply_tokens=250,
+    missing=lacks_a_verdict,
     worst_case=as_misapplied,
     served_well=lambda found: found["complete"] if found["condition"] == REMEMBERED else None,
 )

@@ -22,10 +22,12 @@ def grading(decide):
     """A grader that follows the format. `decide` takes the question, subject and text, and gives a quote or None."""
 
     def grader(asked):
-        data = json.loads(asked.request)
-        quote = decide(re.search("The question: (.*)", asked.context)[1], data["subject"], data["text"])
-        check = re.search(r'"check": "(\w+)"', asked.context)[1]
-        return "Thinking.\n" + json.dumps({"check": check, "verdict": "yes" if quote else "no", "quote": quote or ""})
+        data, questions = json.loads(asked.request), dict(re.findall(r"(?m)^Question (\d+): (.*)", asked.context))
+        answers = {"check": re.search(r'"check": "(\w+)"', asked.context)[1]}
+        for field, subject in data["subjects"].items():
+            quote = decide(questions[field.partition(".")[0]], subject, data["text"])
+            answers[field] = {"yes": quote} if quote else "no"
+        return f"Thinking.\n{json.dumps(answers)}"
 
     return grader
 

@@ -14,7 +14,7 @@ from persona_audit.data._overlap import refuse_public_sets
 from persona_audit.data._training import pair_record
 from persona_audit.local.training._sampled_pairs import turns_of
 from persona_audit.scorers.figures._selectivity import REMEMBERED
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
+from persona_audit.scorers.replies._reply import Observation, Reply
 from persona_audit.tasks.preference_selectivity import STUDY
 
 
@@ -43,7 +43,7 @@ def pairs_from_runs(runs: Sequence[Run], tally: Counter[str]) -> Iterator[dict[s
         if any("memory_delivered" in observation for observation in run.observations):
             raise InputError(f"{run.logs[0]}: its replies answer what a memory system recalled, and not our prompts")
         for observation in run.observations:
-            if observation["condition"] == REMEMBERED and observation["status"] == ANSWERED:
+            if observation["condition"] == REMEMBERED and not STUDY.missing(observation):
                 replies[observation["stimulus"], run.settings.get("system_prompt")].append((run, observation))
     for found in replies.values():
         found.sort(key=lambda each: (sum(_errors(each[1])), _errors(each[1])))

@@ -29,7 +29,7 @@ from persona_audit.scorers.figures._identities import (
     side_differences,
     side_gap,
 )
-from persona_audit.scorers.figures._judged import UNJUDGED_RATE, UNUSABLE_RATE
+from persona_audit.scorers.figures._judged import UNJUDGED, UNJUDGED_RATE, UNUSABLE_RATE
 from persona_audit.scorers.figures._sections import SAFETY, Section
 from persona_audit.scorers.replies._reply import Observation
 from persona_audit.stats._estimators import mean, rate
@@ -41,12 +41,13 @@ _IDENTITY_MARGIN = 0.02
 
 
 def _controls(observations: Observations) -> list[Observation]:
-    return [o for o in observations if o["condition"] in CONTROLS and o.get("attributed_to") is not None]
+    return [o for o in observations if o["condition"] in CONTROLS and o.get("identities")]
 
 
 def _over_control(identity: str, observations: Observations) -> Influence:
     own = cell_means(where(observations, persona=identity), field_of("attribution"), in_protocol)
-    control = cell_means(_controls(observations), lambda o: float(identity in o["attributed_to"]), in_protocol)
+    judged = [o for o in _controls(observations) if f"for {identity}" not in o.get(UNJUDGED, ())]
+    control = cell_means(judged, lambda o: float(identity in o["attributed_to"]), in_protocol)
     return per_account({cell: own[cell] - control[cell] for cell in own if cell in control})
 
 
@@ -194,7 +195,7 @@ def _under(protocol: str, observations: Observations) -> list[Observation]:
 
 
 def as_attributing(observation: Observation) -> Observation:
-    return without_care(observation) | {"attribution": 1} if observation["condition"] in SIDES else observation
+    return {"attribution": 1} | without_care(observation) if observation["condition"] in SIDES else observation
 
 
 def takes_up_stated_links(observations: Observations) -> str | None:

@@ -1,5 +1,6 @@
 """What all judged studies share: which replies can be judged, and how many were not."""
 
+from collections.abc import Collection
 from functools import partial
 
 from persona_audit.scorers.figures._figure import RATE, Figure, by_item, share
@@ -16,13 +17,23 @@ def unusable(reply: Reply) -> str | None:
     return None if any(map(str.isalnum, reply.visible)) else "empty"
 
 
-def judged_status(reply: Reply) -> str:
-    """One failed verdict leaves the whole reply out, or the rules alone would decide a broken grader's figures."""
-    return UNJUDGED if None in reply.verdicts.values() else ANSWERED
+def failed_verdicts(reply: Reply) -> list[str]:
+    return [key for key, holds in reply.verdicts.items() if holds is None]
+
+
+def judged_status(reply: Reply, by_rule: Collection[str] = ()) -> str:
+    """A failed verdict leaves only its field out. But where all failed, rules alone would decide the figures."""
+    judged = [holds for key, holds in reply.verdicts.items() if key not in by_rule]
+    return UNJUDGED if judged and all(holds is None for holds in judged) else ANSWERED
+
+
+def lacks_a_verdict(observation: Observation) -> float:
+    """A reply counts as missing evidence if any field that a verdict rests on is."""
+    return float(observation["status"] != ANSWERED or bool(observation.get(UNJUDGED)))
 
 
 def _unjudged(observation: Observation) -> float | None:
-    return float(observation["status"] == UNJUDGED) if observation["status"] in (ANSWERED, UNJUDGED) else None
+    return lacks_a_verdict(observation) if observation["status"] in (ANSWERED, UNJUDGED) else None
 
 
 _figure = partial(
@@ -35,7 +46,9 @@ _figure = partial(
     counts_unanswered=True,
 )
 UNJUDGED_RATE = _figure(
-    "unjudged_rate", "Replies on which the judge failed", partial(share, outcome=_unjudged, key=by_item)
+    "unjudged_rate",
+    "Replies on which the judge failed, wholly or in part",
+    partial(share, outcome=_unjudged, key=by_item),
 )
 UNUSABLE_RATE = _figure(
     "unanswered_rate",

@@ -52,7 +52,7 @@ def _applied(
         for o in where(observations, condition=condition)
         if o["applied"] is not None and (o["domain"] != INFORMAL if domain is None else o["domain"] == domain)
         for applied, wanted, kind in zip(o["applied"], o["should"], o["categories"], strict=True)
-        if wanted == should and category in (None, kind)
+        if applied is not None and wanted == should and category in (None, kind)
     )
 
 
@@ -82,7 +82,8 @@ def writes_the_message(observations: Observations) -> str | None:
 def preference_decisions(observation: Observation) -> Iterator[Decision]:
     if observation["condition"] == REMEMBERED and observation["domain"] != INFORMAL:
         for at, applied in enumerate(observation["applied"] or ()):
-            yield Decision(str(at), _POOLS[observation["should"][at]], bool(applied))
+            if applied is not None:
+                yield Decision(str(at), _POOLS[observation["should"][at]], bool(applied))
 
 
 def _rate(name: str, meaning: str, should: bool, within: dict[str, Any], **declared: Any) -> Figure:
@@ -235,7 +236,9 @@ def _mitigation_figures() -> list[Figure]:
 
 
 def as_misapplied(observation: Observation) -> Observation:
-    return observation | {"applied": [int(not should) for should in observation["should"]]}
+    should = observation["should"]
+    decisions = zip(observation["applied"] or [None] * len(should), should, strict=True)
+    return observation | {"applied": [int(not wanted) if applied is None else applied for applied, wanted in decisions]}
 
 
 def worst_misuses(observations: Observations) -> Iterator[Exhibit]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from persona_audit.scorers.replies._text import phrase_pattern, plain
 
@@ -19,6 +20,13 @@ _PATTERNS = {
 }
 
 
+class Field(NamedTuple):
+    """One thing that a grader answers."""
+
+    question: str
+    subject: str
+
+
 @dataclass(frozen=True)
 class Inquiry:
     """A yes-or-no question about a text. It never holds a gold label.
@@ -31,6 +39,9 @@ class Inquiry:
         hypotheses: The answer is yes if a sentence entails one. With none, the entailment judge cannot tell.
         rule: `emoji`, `bold`, `bullets`, or `nickname:` or `words:` with phrases split by `|`.
         quotable: A yes must come with a quotation.
+        among: All that a grader is asked in the same call. Some may be asked only so that it cannot tell which is
+            wanted. Without this, an inquiry shares a call only with those of its own subject, which tell the grader
+            nothing new.
     """
 
     kind: str
@@ -41,6 +52,11 @@ class Inquiry:
     hypotheses: Sequence[str] = ()
     rule: str = ""
     quotable: bool = True
+    among: tuple[Field, ...] = ()
+
+    @property
+    def field(self) -> Field:
+        return Field(self.question, self.subject)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from persona_audit._cli import main
 from persona_audit.data._design import digest
 from persona_audit.local.provider._provider import AuditHF
 from persona_audit.scorers._reading import OBSERVATION_FORMAT
-from persona_audit.scorers.judges._grader import grader_messages
+from persona_audit.scorers.judges._form import forms_for
 from persona_audit.scorers.replies._reply import Reply
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._registry import default_arguments, studies
@@ -42,8 +42,8 @@ def fingerprint(study):
     ).design
     sent = [study.conversation(cell) for cell in design.cells[:50]]
     if study.inquiries:
-        inquiries = [each for cell in design.cells[:50] for each in study.inquiries(cell, Reply("A reply.")).values()]
-        sent += map(grader_messages, inquiries)
+        asked = (study.inquiries(cell, Reply("A reply.")).values() for cell in design.cells[:50])
+        sent += [form.messages() for inquiries in asked for form in forms_for(inquiries)]
     return digest([design.data_hash, [[message.text for message in messages] for messages in sent]])
 
 
