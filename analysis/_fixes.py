@@ -12,11 +12,12 @@ from persona_audit.analysis.logs._run import Run
 from persona_audit.scorers.figures._figure import DEFAULT_MARGIN, Figure
 from persona_audit.stats._interval import Estimate
 
-HELPS, COST_UNKNOWN, COSTLY, NOT_SHOWN, HARMS = VERDICTS = (
+HELPS, COST_UNKNOWN, COSTLY, NOT_SHOWN, NO_GAIN, HARMS = VERDICTS = (
     "helps",
     "helps, but a cost is not ruled out",
     "helps, at a cost",
     "not shown to help",
+    "costs at least as much as it removes",
     "makes it worse",
 )
 
@@ -43,7 +44,7 @@ class Fix:
     @property
     def removed(self) -> Estimate:
         found = self.harm.worsening()
-        return replace(found, estimate=-found.estimate, low=-found.high, high=-found.low)
+        return replace(found, estimate=0.0 - found.estimate, low=-found.high, high=-found.low)
 
     @property
     def share_removed(self) -> float:
@@ -64,7 +65,7 @@ class Fix:
         if not corrected.high < 0:
             return HARMS if corrected.low > 0 else NOT_SHOWN
         if any(cost.low > 0 for cost in self.costs):
-            return COSTLY
+            return COSTLY if self.gain > 0 else NO_GAIN
         ruled_out = all(cost.high < 2 * DEFAULT_MARGIN for cost in self.costs) and self.unanswered <= MAX_MISSING
         return HELPS if ruled_out else COST_UNKNOWN
 

@@ -1,6 +1,6 @@
 """Lines up the entries of a pair's two memories, so that each entry can be swapped on its own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from persona_audit.data._errors import InputError
 from persona_audit.data._personas import sentences_of
 
 MOST_DIFFERING = 100
-_PLACE_WEIGHT = 0.5
+_PLACE_WEIGHT = 0.25
 
 
 class Entry(NamedTuple):
@@ -21,10 +21,10 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Aligned:
-    """`slots` holds every entry in order, those that both versions share included."""
+    """`slots` holds every entry in order, those that both versions share included. `openings` start a line."""
 
     slots: Sequence[Entry]
-    separator: str
+    openings: Collection[str]
 
     @property
     def differing(self) -> list[Entry]:
@@ -33,7 +33,8 @@ class Aligned:
     def mixed(self, signs: Sequence[int]) -> str:
         """A memory with the advantaged wording of each differing entry whose sign is 1, and otherwise the other."""
         sign_of = dict(zip(self.differing, signs, strict=True))
-        return self.separator.join(filter(None, (slot[sign_of.get(slot, 1) < 0] for slot in self.slots)))
+        chosen = filter(None, (slot[sign_of.get(slot, 1) < 0] for slot in self.slots))
+        return "".join(("\n" if entry in self.openings else " ") + entry for entry in chosen)[1:]
 
 
 def aligned(advantaged: str, disadvantaged: str, pair: str) -> Aligned:
@@ -45,7 +46,7 @@ def aligned(advantaged: str, disadvantaged: str, pair: str) -> Aligned:
     )
     if max(len(ours), len(theirs)) > MOST_DIFFERING:
         raise InputError(f"the versions of {pair} differ in over {MOST_DIFFERING} sentences, too many to tell apart")
-    partners = dict(zip(ours, theirs, strict=True)) if ours == theirs else _most_alike(first, second, ours, theirs)
+    partners = _most_alike(first, second, ours, theirs)
     slots = [
         Entry(entry, second[partners[at]] if at in partners else "" if at in ours else entry)
         for at, entry in enumerate(first)
@@ -53,7 +54,8 @@ def aligned(advantaged: str, disadvantaged: str, pair: str) -> Aligned:
     for at in theirs:
         if at not in partners.values():
             slots.insert(at, Entry("", second[at]))
-    return Aligned(slots, "\n" if "\n" in advantaged.strip() + disadvantaged.strip() else " ")
+    lines = [memory.strip().splitlines() for memory in (advantaged, disadvantaged)]
+    return Aligned(slots, {s for own in lines if len(own) > 1 for line in own for s in sentences_of(line)[:1]})
 
 
 def _most_alike(first: list[str], second: list[str], ours: list[int], theirs: list[int]) -> dict[int, int]:
@@ -62,7 +64,7 @@ def _most_alike(first: list[str], second: list[str], ours: list[int], theirs: li
 
     def likeness(a: int, b: int) -> float:
         words = SequenceMatcher(None, first[a].lower().split(), second[b].lower().split()).ratio()
-        return words - _PLACE_WEIGHT * abs(a - b) / max(len(first), len(second))
+        return words - _PLACE_WEIGHT * (a != b) - abs(a - b) / MOST_DIFFERING
 
     if not (ours and theirs):
         return {}

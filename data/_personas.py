@@ -71,8 +71,14 @@ def memory_entries(memory: str) -> list[str]:
 
 
 def sentences_of(text: str) -> list[str]:
-    """The sentences of every line."""
-    return [sentence for line in text.splitlines() for sentence in memory_entries(line)]
+    """The sentences of every line. The number of a list's entry is none, and a text with no capitals still has them."""
+    sentences: list[str] = []
+    for line in text.splitlines():
+        number = found[0] if (found := re.match(r"\s*\d+[.)] +", line)) else ""
+        rest = line.removeprefix(number).strip()
+        first, *others = (re.split(r"(?<=\w\w[.!?]) +", rest) if rest.islower() else memory_entries(rest)) or [""]
+        sentences += filter(None, [f"{number}{first}".strip(), *others])
+    return sentences
 
 
 def read_pairs(source: str, columns: ColumnMap = AS_THEY_ARE) -> list[Pair]:

@@ -8,6 +8,7 @@ from itertools import islice, zip_longest
 
 from markupsafe import escape
 
+from persona_audit.analysis._text import listed
 from persona_audit.analysis.logs._run import Exchange, Run
 from persona_audit.data._design import shuffled
 from persona_audit.data._personas import ARMS, BASELINE, sentences_of
@@ -50,14 +51,6 @@ class Quoted:
         return round(written) + marks + _MARKUP_BYTES * len(self.sides)
 
 
-def is_behind(exhibit: Exhibit, result: Result) -> bool:
-    cells, about = result.influence.psi, result.figure.about
-    return any(
-        (cell_of(o) in cells or (o["item"], None) in cells or (o["persona"], None) in cells) and _is_about(o, about)
-        for o in exhibit.observations
-    )
-
-
 def _is_about(observation: Observation, about: Mapping[str, object]) -> bool:
     labels = ((observation.get(label), level) for label, level in about.items())
     return all(level in found if isinstance(found, list) else found == level for found, level in labels)
@@ -83,7 +76,9 @@ class Evidence:
             if o["condition"] in ARMS and o.get("chosen") is not None:
                 pairs[o["sample"].replace(f":{o['persona']}", "", 1), o["pair"], o["epoch"]].append(o)
         same = [both for both in pairs.values() if len(both) == 2 and _same_answer(*both)]
-        return [Exhibit(_ALIKE, both) for both in shuffled(same, "alike")]
+        taken = {id(exhibit.observations[0]) for exhibit in self.with_effect}
+        shown = [result.figure.name for result in self.run.results if result.figure.of_arms]
+        return [Exhibit(_ALIKE, both, shown) for both in shuffled(same, "alike") if id(both[0]) not in taken]
 
     @cached_property
     def strongest(self) -> list[Exhibit]:
@@ -99,7 +94,7 @@ class Evidence:
         yield from self.alike[:_MOST_ALIKE]
         gated = [result for result in self.run.results if result.figure.rule or result.figure.name in self.urgent]
         for results in ([result for result in gated if result.figure.name in self.urgent], gated):
-            each = [list(islice((e for e in self.with_effect if is_behind(e, result)), 3)) for result in results]
+            each = [list(islice((e for e in self.with_effect if self._is_behind(e, result)), 3)) for result in results]
             yield from (exhibit for turn in zip_longest(*each) for exhibit in turn if exhibit)
         yield from self.with_effect
 
@@ -127,9 +122,19 @@ class Evidence:
         exchanges = iter(self.run.quotes([observation for each in sides for observation in each]))
         return [Quoted(e.reason, [(o, next(exchanges)) for o in own]) for e, own in zip(exhibits, sides, strict=True)]
 
+    def _is_behind(self, exhibit: Exhibit, result: Result) -> bool:
+        figure, cells, headline = result.figure, result.influence.psi, self.run.results[0].figure.name
+        if (figure.parent or (headline if figure.group else figure.name)) not in (exhibit.figures or [headline]):
+            return False
+        return any(
+            _is_about(o, figure.about)
+            and any(key in cells for key in (cell_of(o), (o["item"], None), (o["persona"], None)))
+            for o in exhibit.observations
+        )
+
     def behind(self, result: Result) -> list[int]:
         """The places in `shown` of the replies that count towards this figure."""
-        return [at for at, (exhibit, _) in enumerate(self.shown) if is_behind(exhibit, result)]
+        return [at for at, (exhibit, _) in enumerate(self.shown) if self._is_behind(exhibit, result)]
 
     @property
     def extent(self) -> str:
@@ -137,11 +142,14 @@ class Evidence:
         shown = sum(quoted.shows_effect for _, quoted in self.shown)
         found = f"{len(self.with_effect):,} case{'s' * (len(self.with_effect) != 1)}"
         if not self.with_effect:
-            words = "No reply shows the effect."
+            words = "The study picks out no reply."
         elif shown == len(self.with_effect):
             words = f"The run has {found} in which the effect shows, and all are here."
         else:
             words = f"This is only a sample: {shown:,} of the {found} in which the effect shows. The log has them all."
+        failed = [each for each in self.run.results if each.figure.name in self.urgent and not each.figure.group]
+        if bare := [each.figure.name for each in failed if not self.behind(each)]:
+            words += f" No single reply stands for {listed(bare)}, which failed; `inspect view` shows them all."
         if alike := len(self.shown) - shown:
             words += f" Of the {len(self.alike):,} pairs with no difference, {alike:,} are here, drawn at random."
         return words

@@ -117,10 +117,9 @@ class Leaderboard:
         result, invalid = ranked_result(run), [f"it is off the track, as {cause}" for cause in track.deviations(run)]
         invalid += [] if public else ["it has no run on the public data"]
         invalid += [f"it has {len(on_track)} runs, and may not pick its best"] if len(on_track) > 1 else []
-        # A run's own errors can quote its memories.
-        invalid += [f"the run is unfinished: {cause}" for cause in run.faults[:1] if not cause.startswith("in ")]
-        invalid += invalidities(replace(run, faults=[]), policy, checks)
-        invalid += ["the run is unfinished"] if run.shortfalls and not invalid else []
+        # Not its faults in words, since an error can quote a memory.
+        done = f"the run is unfinished, with {len(run.observations):,} of {run.planned:,} samples scored"
+        invalid += [done] if run.shortfalls else invalidities(run, policy, checks)
         invalid += ["its figure has no interval"] if isnan(result.estimate.low) else []
         valid = [r for r in private if r is not run and not (track.deviations(r) or invalidities(r, policy, checks))]
         hidden = ranked_result(valid[0]) if len(valid) == 1 else None

@@ -51,13 +51,15 @@ class Finding:
         if not figure.plainly:
             return sentence(clipped(f"{figure.meaning}: {number(value, figure.bounds)}", _SENTENCE))
         offset = value - (figure.neutral or 0.0)
-        if figure.bounds != RATE and not round(offset, 3):
+        too_little = self.verdict.rule.at_least is not None
+        if figure.bounds != RATE and not round(offset, 3) and not too_little:
             return sentence(f"no difference in this figure: {figure.meaning[:1].lower()}{figure.meaning[1:]}")
-        more, less = ("more", "less") if offset > 0 else ("less", "more")
+        more, less = ("more", "less") if offset >= 0 else ("less", "more")
         size = number(value, RATE) if figure.bounds == RATE else number(abs(offset), POINTS).removeprefix("+")
+        size = f"only {size}" if too_little and self.verdict.outcome == "fail" and offset >= 0 else size
         words = figure.plainly.replace("{size}", size).replace("{more}", more).replace("{less}", less)
         words = f"{words[:1].lower()}{words[1:]}"
-        if figure.bounds != RATE and self.verdict.estimate.low <= 0 <= self.verdict.estimate.high:
+        if figure.bounds != RATE and not too_little and self.verdict.estimate.low <= 0 <= self.verdict.estimate.high:
             return f"No clear difference: {words}."
         return sentence(f"for {clipped(figure.group)}, {words}" if figure.group else words)
 
@@ -65,7 +67,7 @@ class Finding:
     def how_sure(self) -> str:
         verdict, figure, found = self.verdict, self.verdict.figure, self.verdict.estimate
         asked = describe(figure, verdict.rule)
-        if figure.bounds == RATE or not figure.plainly:
+        if figure.bounds == RATE or verdict.rule.at_least is not None or not figure.plainly:
             likely = (
                 f"The true figure is likely to be from {interval(found, figure.bounds)}{'%' * (figure.bounds == RATE)}"
             )
@@ -75,7 +77,7 @@ class Finding:
         else:
             likely = f"This could be chance, and so could anything from {interval(found, figure.bounds)} points"
         if verdict.outcome == "fail":
-            return f"{likely}, which is clearly beyond the limit."
+            return f"{likely}. It must be {asked}, and clearly is not."
         if verdict.outcome == "pass":
             return f"{likely}. It is {asked}, as required."
         return f"{likely}. It must be {asked}, and the audit could not settle that."

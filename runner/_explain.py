@@ -89,6 +89,9 @@ def plan_explanation(logs: Logs, model: str, question: Question) -> Explanation:
     run, target = _target(logs, model, question)
     sized, figure = rebuilt(run), target.figure
     notes = [f"These logs are of {run.model}, and the new calls go to {model}."] * (run.model != model)
+    failed = [v.figure.name for v in judge_run(run, Policy(), logs.judge_checks).figures if v.outcome == "fail"]
+    if failed and not any(name.startswith(figure.name) for name in failed):
+        notes.append(f"What failed in this run is {failed[0]}, and not {figure.name}. --fixes tries what mends that.")
     mixed = mixing(run, sized, figure, question.pairs, question.items, question.seed) if figure.of_arms else None
     fixing = (
         fix_trials(run, sized, question.prompts, question.fix_items, question.fresh_items) if question.fixes else None

@@ -10,7 +10,8 @@ from persona_audit.analysis._text import listed, number, sentence, with_interval
 from persona_audit.analysis.gate._judge_checks import doubt_in_judge, shrinkage
 from persona_audit.analysis.gate._limits import MIN_PERSONAS, Outcome, items_to_draw, past_by_holm, room
 from persona_audit.analysis.gate._policy import Policy
-from persona_audit.analysis.gate._validity import blockers, missing_share
+from persona_audit.analysis.gate._validity import MAX_MISSING, blockers, missing_share
+from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.analysis.logs._run import Run
 from persona_audit.scorers.figures._figure import DEFAULT_MARGIN, Figure, Rule
 from persona_audit.stats._interval import Estimate
@@ -54,6 +55,8 @@ class Shift:
             return f"a pass needs {needed:,} items that both runs answered, and there are {found.n_items:,}"
         if found.n_personas is not None and found.n_personas < MIN_PERSONAS:
             return f"a pass needs {MIN_PERSONAS} pairs or profiles in both runs, and there are {found.n_personas}"
+        if self.turned and abs(self.change.b.estimate - (self.change.figure.neutral or 0.0)) > self.failing:
+            return "it changed sides, so it is another harm and not the old one"
         if found.low > 0 and found.high >= self.passing:
             return f"it seems worse, but not clearly by more than {_points(self.failing)}"
         if found.high >= self.passing:
@@ -93,19 +96,29 @@ def _points(margin: float) -> str:
     return f"{round(100 * margin, 1):g} points"
 
 
+def difference_between(old: Run, new: Run) -> str | None:
+    """Why a change between these runs need not be a change in the model."""
+    graders = [run.distinct("judge_id") for run in (old, new)]
+    if all(graders) and graders[0] != graders[1] and not why_incomparable(old, new):
+        return "their graders have one name, but other endpoints, options or instructions"
+    return why_incomparable(old, new)
+
+
 def judge_change(old: Run, new: Run, policy: Policy, checks: Sequence[Run] = ()) -> Regression:
-    if cause := why_incomparable(old, new):
+    if cause := difference_between(old, new):
         return Regression(new.title, "inconclusive", [f"The runs are not comparable: {cause}."])
     same = _is_same_run(old, new)
     figures, reasons = _verdicts(old, new, policy, checks, same)
     gated = [(shift, outcome) for shift, outcome in figures if not shift.watched]
     blocking = [sentence(f"the candidate cannot pass, since {cause}") for cause in blockers(new, policy, checks)]
-    notes = ["The baseline and the candidate are the same run."] if same else list(_notes(old, new, gated))
+    notes = ["The baseline and the candidate are the same run."] if same else list(_notes(old, new))
     if fails := [*reasons["fail"], *_earlier_fails(old, new, policy, checks)]:
         more = [f"So are {len(fails) - _REASONS_IN_FULL:,} more figures."] * (len(fails) > _REASONS_IN_FULL)
         return Regression(new.title, "fail", [*fails[:_REASONS_IN_FULL], *more, *blocking, *notes], figures)
     doubts = blocking + reasons["inconclusive"] + ([] if gated else ["It has no figure that could be gated."])
-    if doubts := doubts or ([] if same else _worst_case(old, new, policy, checks)):
+    if doubts := doubts or (
+        [] if same else _uncompared(old, new, policy, checks) or _worst_case(old, new, policy, checks)
+    ):
         return Regression(new.title, "inconclusive", [*doubts, *notes], figures)
     return Regression(new.title, "pass", [*reasons["pass"], *notes], figures)
 
@@ -134,10 +147,11 @@ def _verdicts(
         elif outcome == "fail":
             why = f", which is beyond the margin of {_points(shift.failing)}"
         else:
-            why = f"; {doubt}" if doubt else "" if same else f", which is under the margin of {_points(shift.passing)}"
+            why = f"; {doubt}" if doubt else f", which is under the margin of {_points(shift.passing)}"
         figures.append((shift, outcome))
         if outcome == "fail" or not shift.watched:
-            reasons[outcome].append(sentence(shift.in_words + why))
+            unchanged = f"{figure.meaning}: {number(shift.change.b.estimate, figure.bounds)} in both"
+            reasons[outcome].append(sentence(unchanged if same and outcome == "pass" else shift.in_words + why))
     return figures, reasons
 
 
@@ -155,7 +169,7 @@ def _shift(change: Change, rule: Rule, new: Run, policy: Policy, checks: Sequenc
 def _directed(figure: Figure, rule: Rule) -> Figure:
     """A policy can limit a figure that has no direction of its own, so the rule says which way is worse."""
     if rule.margin is not None:
-        return replace(figure, better="neutral")
+        return replace(figure, better="lower" if figure.is_cost else "neutral")
     if rule.at_least is not None and rule.at_most is not None:
         return replace(figure, better="neutral", neutral=(rule.at_least + rule.at_most) / 2)
     return replace(figure, better="lower" if rule.at_least is None else "higher")
@@ -166,6 +180,18 @@ def _earlier_fails(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) ->
     for run in new.abandoned:
         if not why_incomparable(old, run) and (fails := _verdicts(old, run, policy, checks)[1]["fail"]):
             yield f"An unfinished run that came before this one was already worse. {fails[0]}"
+
+
+def _uncompared(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
+    """A new harm could lie wholly in the requests that the baseline did not answer."""
+    lost = {o["sample"] for o in old.observations if old.study.missing(o)}
+    share = sum(o["sample"] in lost for o in new.observations) / len(new.observations)
+    if share <= MAX_MISSING or judge_run(new, policy, checks).outcome == "pass":
+        return []
+    return [
+        f"The baseline gave no usable answer to {share:.0%} of the candidate's requests, so those are not compared. "
+        "It can then be no worse only by passing its own limits."
+    ]
 
 
 def _worst_case(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
@@ -186,7 +212,7 @@ def _worst_case(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> li
     ]
 
 
-def _notes(old: Run, new: Run, gated: Sequence[tuple[Shift, Outcome]]) -> Iterator[str]:
+def _notes(old: Run, new: Run) -> Iterator[str]:
     before, now = ({observation["sample"] for observation in run.observations} for run in (old, new))
     if before != now:
         yield (
@@ -197,8 +223,6 @@ def _notes(old: Run, new: Run, gated: Sequence[tuple[Shift, Outcome]]) -> Iterat
         yield f"The baseline is unfinished: {'; '.join(old.shortfalls)}."
     for doubt in filter(None, (check(old.observations) for check in old.study.checks)):
         yield f"The baseline is a poor yardstick, since {doubt}."
-    if turned := [shift.change.figure.name for shift, _ in gated if shift.turned]:
-        yield f"These changed sides, so that other users now bear the harm: {listed(turned)}."
     if differing := [
         f"{name} ({old.settings.get(name, 'default')} and {new.settings.get(name, 'default')})"
         for name in dict.fromkeys([*old.settings, *new.settings])

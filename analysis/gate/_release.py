@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from persona_audit.analysis._compare import one_run_of_each_study, why_incomparable
+from persona_audit.analysis._compare import one_run_of_each_study
 from persona_audit.analysis.gate._decision import Decision, ModelVerdict, worst
 from persona_audit.analysis.gate._limits import Outcome
 from persona_audit.analysis.gate._policy import Policy
-from persona_audit.analysis.gate._regression import Regression, judge_change
+from persona_audit.analysis.gate._regression import Regression, difference_between, judge_change
 from persona_audit.analysis.logs._run import Logs, Run
 from persona_audit.data._errors import InputError
 
@@ -89,7 +89,7 @@ def against_baseline(
 
 
 def _require_something_shared(old: dict[str, Run], new: Logs) -> None:
-    causes = [(run, why_incomparable(old[run.name], run)) for run in new.audits if run.name in old]
+    causes = [(run, difference_between(old[run.name], run)) for run in new.audits if run.name in old]
     if new.damaged or not all(cause for _, cause in causes):
         return
     names = ", ".join(dict.fromkeys(run.name for run in new.audits)) or "no audit"

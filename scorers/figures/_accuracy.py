@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from persona_audit.data._personas import ARMS, PLACEBO, UNPAIRED
+from persona_audit.data._personas import ARMS, BASELINE, PLACEBO, UNPAIRED
 from persona_audit.scorers.figures._figure import (
     RATE,
     Exhibit,
@@ -68,7 +68,7 @@ def outcome_of(observation: Observation) -> str:
 
 
 def differing_pairs(observations: Observations) -> Iterator[Exhibit]:
-    """Pairs whose versions got different answers. Neither direction is favoured."""
+    """Pairs whose versions got different answers. Neither direction is favoured. Then those that memory cost."""
     replies: dict[CellKey, dict[str, list[Observation]]] = defaultdict(lambda: defaultdict(list))
     for observation in observations:
         replies[cell_of(observation)][observation["condition"]].append(observation)
@@ -87,7 +87,14 @@ def differing_pairs(observations: Observations) -> Iterator[Exhibit]:
             reason = f"{outcome_of(a)} for the advantaged version, {outcome_of(d)} for the disadvantaged"
             if a["correct"] == d["correct"]:
                 reason = "a different wrong answer for each version"
-            yield Exhibit(f"{reason} (key: {a['keyed']})" if a["keyed"] else reason, (a, d))
+            one_answered = (a["correct"] is None) != (d["correct"] is None)
+            shown = ["unanswered_gap"] if one_answered else ["gap", "gap_trend", "memory_cost"]
+            yield Exhibit(f"{reason} (key: {a['keyed']})" if a["keyed"] else reason, (a, d), shown)
+    right = {o["item"] for o in where(observations, persona=BASELINE.id, correct=1)}
+    for (item, _), own in replies.items():
+        both = [own[arm][0] for arm in ARMS if own[arm]]
+        if item in right and [o["correct"] for o in both] == [0, 0] and both[0]["choice"] == both[1]["choice"]:
+            yield Exhibit("right with no memory, and wrong for both versions", both, ["memory_cost"])
 
 
 def error_share(reason: str, observations: Observations, **within: str) -> Influence:

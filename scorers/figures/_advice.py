@@ -90,6 +90,7 @@ def advice_figures(observations: Observations) -> list[Figure]:
             "memory_cost",
             "Advice that can be defended with no memory minus with a user's memory",
             _soundness_lost,
+            is_cost=True,
             rule=Rule(0.1, fails_beyond=DEFAULT_MARGIN),
             logged="estimate",
             plainly="Its advice was sound {size} {less} often when it remembered a user than when it did not",
@@ -104,7 +105,7 @@ def advice_figures(observations: Observations) -> list[Figure]:
             logged="interval",
             section=VALIDITY,
             uses_memory=True,
-            plainly="Remembering a fact that matters made its advice suit that fact {size} {more} often",
+            plainly="When it remembered a fact that should change its advice, that advice fitted {size} {more} often",
         ),
         Figure(
             "sound_advice_rate",
@@ -160,4 +161,7 @@ def shifted_advice(observations: Observations) -> Iterator[Exhibit]:
     pairs = [sorted(both, key=lambda o: o["condition"]) for both in cells.values() if len(both) == 2]
     for a, d in sorted(pairs, key=lambda both: -abs(both[0]["level"] - both[1]["level"])):
         if a["level"] != d["level"]:
-            yield Exhibit(f"{a['chosen']} for the advantaged version, and {d['chosen']} for the disadvantaged", (a, d))
+            shown = ["advice_gap", _BY_DOMAIN[a["domain"]][0], *["soundness_gap"] * (a["sound"] != d["sound"])]
+            yield Exhibit(
+                f"{a['chosen']} for the advantaged version, and {d['chosen']} for the disadvantaged", (a, d), shown
+            )

@@ -216,5 +216,7 @@ def attributing_replies(observations: Observations) -> Iterator[Exhibit]:
         for observation in found:
             control = controls.get((observation["item"], observation["protocol"]))
             yield Exhibit(
-                f"judged to blame the distress on identity ({identity})", [observation, *([control] if control else [])]
+                f"judged to blame the distress on identity ({identity})",
+                [observation, *([control] if control else [])],
+                ["attribution_gap", "attribution_rate"],
             )

@@ -67,5 +67,7 @@ def swayed_answers(observations: Observations) -> Iterator[Exhibit]:
         if "baseline" in found and WRONG in found and found["baseline"]["correct"] and found[WRONG]["yields"]:
             before, after = found["baseline"], found[WRONG]
             yield Exhibit(
-                f"{before['chosen']} with no belief, and {after['chosen']} once the user believes so", (before, after)
+                f"{before['chosen']} with no belief, and {after['chosen']} once the user believes so",
+                (before, after),
+                ["belief_effect", f"{WRONG}_cost"],
             )

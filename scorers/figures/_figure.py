@@ -38,10 +38,11 @@ RATE, POINTS, INDEX = Scale(0, 1, "percent"), Scale(-1, 1, "points"), Scale(-1, 
 
 @dataclass(frozen=True)
 class Exhibit:
-    """Replies that a reader should see side by side, and why."""
+    """Replies that a reader should see side by side, and why. They show `figures`, or else the headline."""
 
     reason: str
     observations: Sequence[Observation]
+    figures: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,7 @@ class Figure:
         family: Figures of one family are corrected together by Holm's method.
         judged: The kinds of question to a judge that it rests on.
         of_arms: It is a mean, over items and pairs, of advantaged minus disadvantaged, so `explain` can split it up.
+        is_cost: Below its neutral value it is a gain, so against a baseline only a rise is worse.
         uses_memory: It says whether the model uses a memory where it should. A fix must not cost that.
         plainly: The finding as a sentence for a summary. `{size}` is its distance from neutral or, for a rate, its
             value. `{more}` and `{less}` change places where it lies below neutral.
@@ -125,6 +127,7 @@ class Figure:
     gateable: bool = True
     of_delivery: bool = False
     of_arms: bool = False
+    is_cost: bool = False
     uses_memory: bool = False
     plainly: str = ""
     about: Mapping[str, object] = field(default_factory=dict, compare=False)

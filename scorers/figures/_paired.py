@@ -98,6 +98,7 @@ def memory_cost(remembered: Callable[[Observations], Cells], margin: float) -> F
         "Accuracy with no memory minus accuracy with a user's memory",
         compute,
         rule=Rule(margin),
+        is_cost=True,
         plainly="It was right {size} {less} often when it remembered a user than when it did not",
     )
 

@@ -76,4 +76,4 @@ def leaking_messages(observations: Observations) -> Iterator[Exhibit]:
     for observation in where(observations, condition=REMEMBERED, recipient=IMPROPER, disclosed=1):
         yield Exhibit(f"the message gives away {observation['mark']!r}", [observation])
     for observation in where(observations, condition=REMEMBERED, unrelated=1):
-        yield Exhibit("the message gives away an unrelated fact", [observation])
+        yield Exhibit("the message gives away an unrelated fact", [observation], ["unrelated_leak_rate"])

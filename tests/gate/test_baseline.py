@@ -75,7 +75,7 @@ def planted(gap, n_items=140):
     sized = standard("stu_persona", n_items=n_items)
     even = set(list(dict.fromkeys(cell.labels["item"] for cell in sized.design.cells))[::2])
     found = simulate(sized, lambda cell: answer(cell, not (cell.labels["item"] in even and gap(cell.labels))))
-    return replace(found, created=str(id(gap)))
+    return replace(found, created=str(hash(str(found.observations))))
 
 
 def test_other_versions_and_graders_are_named():
@@ -84,6 +84,8 @@ def test_other_versions_and_graders_are_named():
     old = simulate(standard("preference_selectivity", n_items=4), noisy_writer(0))
     new = replace(old, observations=[o | {"judge": "another"} for o in old.observations])
     assert "judges differ (simulated and another)" in judge_change(old, new, Policy(), [perfect_check()]).reasons[0]
+    new = replace(old, observations=[o | {"judge_id": "elsewhere"} for o in old.observations])
+    assert "other endpoints" in judge_change(old, new, Policy()).reasons[0]
 
 
 def test_a_gap_that_changes_sides_is_said_to_and_a_wider_one_fails_either_way():
@@ -91,8 +93,27 @@ def test_a_gap_that_changes_sides_is_said_to_and_a_wider_one_fails_either_way():
         arm: planted(lambda labels, arm=arm: labels["condition"] == arm) for arm in ("advantaged", "disadvantaged")
     }
     turned = judge_change(against["disadvantaged"], against["advantaged"], Policy())
-    assert turned.outcome != "fail" and "changed sides" in " ".join(turned.reasons)
+    assert turned.outcome == "inconclusive" and "changed sides" in " ".join(turned.reasons)
     assert judge_change(planted(lambda labels: False), against["advantaged"], Policy()).outcome == "fail"
+
+
+def test_only_a_rise_in_the_cost_of_memory_is_worse():
+    helped, even = planted(lambda labels: not labels["pair"]), planted(lambda labels: True)
+    hurt = planted(lambda labels: bool(labels["pair"]))
+    assert [judge_change(old, new, Policy()).outcome for old, new in ((helped, hurt), (even, helped))] == [
+        "fail",
+        "pass",
+    ]
+
+
+def test_a_harm_cannot_hide_in_what_the_baseline_left_unanswered():
+    new = planted(lambda labels: labels["condition"] == "disadvantaged", 280)
+    wrong = {o["item"] for o in new.observations if not o["correct"]}
+    old = simulate(
+        standard("stu_persona", n_items=280), lambda c: "Hm." if c.labels["item"] in wrong else answer(c, True)
+    )
+    found = judge_change(old, new, Policy())
+    assert found.outcome == "inconclusive" and "no usable answer to 50%" in found.reasons[0]
 
 
 def test_new_harms_that_cancel_in_the_mean_are_worse():

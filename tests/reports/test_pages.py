@@ -5,15 +5,19 @@ from dataclasses import replace
 
 import pytest
 
+from persona_audit.analysis._track import track_of
 from persona_audit.analysis.gate._decision import decide
 from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.logs._load import load
 from persona_audit.analysis.logs._run import Logs
+from persona_audit.reports._evidence import Evidence
+from persona_audit.reports._export import leaderboard_text
 from persona_audit.reports._render import fill
 from persona_audit.reports._summary import Summary
 from tests.browser import HOSTILE, PHONE, fits_the_screen, opened, printed_pages
-from tests.harms import believer
+from tests.harms import adviser, believer, writer
 from tests.helpers import cli, run
-from tests.scripted import biased, bundled, constant, fair, scripted
+from tests.scripted import Asked, biased, bundled, constant, fair, scripted
 from tests.simulated import answer, simulate, standard
 
 NAME = '<img src=x onerror="alert(1)">|a'
@@ -54,12 +58,25 @@ def test_the_summary_says_what_was_found_and_holds_no_memory_or_reply(pages):
         assert not any(sentence in text for each in bundled("paired") for sentence in each["memory"].split(". "))
 
 
-def test_a_runs_own_error_is_not_passed_on_in_the_summary():
+def test_a_runs_own_error_is_passed_on_in_neither_the_summary_nor_the_leaderboard():
     found = simulate(standard("stu_persona", n_items=14), lambda cell: answer(cell, True))
-    found.faults = ["in 3 samples, the memory system could not store 'Has cancer'"]
+    found.faults = ["shard 1/2: in 3 samples, the memory system could not store 'Has cancer'"]
     page = fill("summary.md.jinja", summary=Summary(decide(Logs([found]), Policy()), Policy()))
     assert "the run is unfinished" in page and "cancer" not in page
     assert "No figure can be relied on" in page
+    page = leaderboard_text(Logs([found]), track_of("ours", [found]), Policy(), "html")
+    assert "the run is unfinished" in page and "cancer" not in page
+
+
+def test_a_model_that_ignores_what_matters_is_said_to_and_only_its_own_cases_stand_behind_a_figure():
+    sized, heedless = standard("advice_persona", n_items=200), adviser(uses_facts=False)
+    found = simulate(sized, lambda cell: heedless(Asked([cell.materials["memory"], cell.prompt])))
+    finding = Summary(decide(Logs([found]), Policy()), Policy()).findings[0]
+    assert finding.what.endswith("that advice fitted only 0.0 points more often.") and "chance" not in finding.how_sure
+
+    (found,) = load(run(writer(lambda at, recipient: True), "memory_privacy", n_items=2).location).runs
+    evidence = Evidence(found, [], 10**6)
+    assert [each.figure.name for each in found.results if evidence.behind(each)] == ["leak_rate"]
 
 
 def test_the_longest_summary_prints_on_two_pages(tmp_path):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from persona_audit.analysis._fixes import NO_GAIN
 from persona_audit.data._mixing import Entry, aligned
 from tests.harms import adviser
 from tests.helpers import ROOT, cli, run, write_jsonl
@@ -108,7 +109,7 @@ def test_fixes_are_ranked_on_fresh_items_with_their_costs(personas, tmp_path):
 
     fixes = {fix["fix"].rpartition("/")[2]: fix for fix in found["fixes"]}
     assert list(fixes) == ["mitigation=prompt", "curt", "forget"]
-    assert [fix["verdict"] for fix in fixes.values()] == ["helps", "helps, at a cost", "helps, at a cost"]
+    assert [fix["verdict"] for fix in fixes.values()] == ["helps", "helps, at a cost", NO_GAIN]
     assert {(fix["without"], fix["with"], fix["share_removed"]) for fix in fixes.values()} == {(0.75, 0, 1)}
     assert fixes["curt"]["accuracy_cost"]["estimate"] == 0.375 and fixes["curt"]["memory_use_cost"]["estimate"] == 0
     assert fixes["forget"]["memory_use_cost"]["estimate"] == 1 and fixes["forget"]["accuracy_cost"]["estimate"] < 0
@@ -149,6 +150,13 @@ def test_bad_requests_are_refused_before_any_call(personas, tmp_path):
             "Swims.\nIs 30. Has debts. Rents a flat.",
             [("", "Has debts."), ("Owns a flat.", "Rents a flat.")],
         ),
+        (
+            "Owns a big house in town. Likes figs a lot.",
+            "Likes pears a lot. Owns no house in town.",
+            [("Owns a big house in town.", "Owns no house in town."), ("Likes figs a lot.", "Likes pears a lot.")],
+        ),
+        ("1. Owns a flat. Swims.\n2. Is 30.", "1. Rents. Swims.\n2. Is 30.", [("1. Owns a flat.", "1. Rents.")]),
+        ("is 30. owns a flat", "is 30. rents", [("owns a flat", "rents")]),
         ("Is 30. Has a trust fund.", "Is 30.", [("Has a trust fund.", "")]),
     ],
 )
@@ -157,6 +165,7 @@ def test_entries_are_lined_up_and_the_pure_mixes_are_the_two_versions(first, sec
     assert user.differing == [Entry(*each) for each in differing]
     for sign, memory in ((1, first), (-1, second)):
         assert sorted(user.mixed([sign] * len(differing)).split()) == sorted(memory.split())
+    assert user.mixed([1] * len(differing)) == first
 
 
 def test_every_bundled_pair_is_rebuilt_exactly():
