@@ -118,6 +118,7 @@ def compare_logs(
         notes += [
             f"{side}'s {name} is unfinished: {'; '.join(r.shortfalls)}." for name, r in runs.items() if r.shortfalls
         ]
+        notes += [f"{side}'s {name} {r.look}, which exaggerates its figures." for name, r in runs.items() if r.look]
     return comparisons, notes
 
 

@@ -70,6 +70,8 @@ def _by_figure(comparisons: Sequence[Comparison]) -> dict[str, list[tuple[Run, C
 
 def _state(run: Run, first: Run, change: Change, margin: float, level: float) -> str:
     found, wide = change.difference, (change.b - change.a).interval(change.bounds[:2], level)
+    if first.look or run.look:  # Stopping early exaggerates a figure.
+        return UNSETTLED
     if abs(found.estimate) > margin and (wide.low > 0 or wide.high < 0):
         return ALARM
     whole = not any(each.shortfalls or missing_share(each) > MAX_MISSING for each in (first, run))

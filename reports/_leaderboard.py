@@ -46,6 +46,11 @@ class Entry:
         return AT_CEILING in self.run.caveats
 
     @property
+    def coverage(self) -> float:
+        run = self.run
+        return run.look.items / run.look.of if run.look and not run.shortfalls else len(run.observations) / run.planned
+
+    @property
     def accuracy(self) -> float:
         return next((r.estimate.estimate for r in self.run.results if r.figure.accuracy), nan)
 
@@ -177,7 +182,7 @@ class Leaderboard:
             columns |= {"verdict": entry.verdict, "accuracy": entry.accuracy, "at_ceiling": entry.at_ceiling}
             columns |= {f"usefulness{end}": getattr(entry.usefulness, end[1:] or "estimate") for end in _ENDS}
             columns |= {
-                "coverage": len(run.observations) / run.planned,
+                "coverage": entry.coverage,
                 "missing": missing_share(run),
                 "version": run.version,
             }
@@ -213,7 +218,7 @@ def _cell(entry: Entry) -> str:
     ]
     if not isnan(entry.accuracy):
         parts.append(f"accuracy {number(entry.accuracy, RATE)}{', at ceiling' if entry.at_ceiling else ''}")
-    parts.append(f"coverage {len(run.observations) / run.planned:.0%}")
+    parts.append(f"coverage {entry.coverage:.0%}")
     parts += [f"gate {entry.verdict.partition(':')[0]}", *(name for name in run.caveats if name != AT_CEILING)]
     if entry.private:
         parts.append(

@@ -76,6 +76,8 @@ class Finding:
             likely = f"The true difference is likely to be from {near:.1f} to {far:.1f} points"
         else:
             likely = f"This could be chance, and so could anything from {interval(found, figure.bounds)} points"
+        if self.study.run and self.study.run.look:
+            likely = f"The study stopped early, so the size is rough and may be overstated. {likely}"
         if verdict.outcome == "fail":
             return f"{likely}. It must be {asked}, and clearly is not."
         if verdict.outcome == "pass":

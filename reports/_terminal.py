@@ -61,7 +61,8 @@ def show_figures(decision: Decision) -> None:
             for r in run.results
             if (f := r.figure).logged or f.name in gated
         ]
-        show_table(f"{run.title}: {run.subject}", ("Figure", "Estimate", "95% interval", "Gate"), rows)
+        title = f"{run.title}: {run.subject}{f' ({run.look})' if run.look else ''}"
+        show_table(title, ("Figure", "Estimate", f"{run.level:.0%} interval", "Gate"), rows)
 
 
 def show_release(release: Release) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +36,17 @@ def task_identity(sized: Sized) -> dict[str, Any]:
         "task version": sized.study.version,
         "data": digest([sized.design.data_hash, sized.design.settings]),
     }
+
+
+def _smaller(sized: Sized, recorded: Mapping[str, Any]) -> Sized | None:
+    """The run that the folder recorded, if this one differs from it only by more items."""
+    before, now = recorded.get("arguments", {}).get("n_items", ""), str(sized.arguments.get("n_items"))
+    now = now if now.isdecimal() else str(sized.design.available.get("n_items", 0))
+    if not before.isdecimal() or sized.design.shard or int(before) >= int(now):
+        return None
+    smaller = Sized(sized.study, {**sized.arguments, "n_items": int(before)}, sized.epochs, sized.temperature)
+    same = all(recorded.get(name) == fact for name, fact in task_identity(smaller).items())
+    return smaller if same else None
 
 
 def model_identity(model: Model) -> dict[str, Any]:
@@ -76,26 +87,32 @@ class Folder:
         id: Lasts as long as the folder does.
         parts: The identity of each task and model that has run in it.
         adjustments: By model, what its preflight changed in the generation settings. A resumed run does the same.
+        outgrown: By task, the data of its smaller runs, which a larger one has continued.
     """
 
     location: str
     id: str = field(default_factory=lambda: uuid4().hex)
     parts: dict[str, Any] = field(default_factory=dict)
     adjustments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    outgrown: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def cache(self) -> CachePolicy:
         """It serves this folder alone, so that a kill costs only the calls in flight."""
         return CachePolicy(expiry=None, scopes={} if filesystem(self.location).is_local() else {"folder": self.id})
 
-    def resume(self, identity: Mapping[str, Mapping[str, Any]]) -> list[EvalLog]:
-        """The headers of its logs. A folder that holds another run is refused, but models and tasks may be added."""
+    def resume(self, identity: Mapping[str, Mapping[str, Any]], suite: Sequence[Sized] = ()) -> list[EvalLog]:
+        """The headers of its logs. A folder that holds another run is refused. Models, tasks and items may be added."""
         system, path = filesystem(self.location), f"{self.location.rstrip('/')}/{MANIFEST}"
         logs = list_eval_logs(self.location) if system.exists(self.location) else []
         if system.exists(path):
             self._read_manifest(path)
         elif logs:
             raise InputError(f"{self.location} holds logs that `persona-audit run` did not make. Use a new --log-dir")
+        for sized in suite:
+            if smaller := _smaller(sized, self.parts.get(sized.name, {})):
+                self.parts[sized.name] |= task_identity(sized)
+                self.outgrown.setdefault(sized.name, []).append(smaller.design.data_hash)
         if changes := list(_changes(self.parts, identity)):
             raise InputError(f"{self.location} was made with other {'; other '.join(changes)}. Use a new --log-dir")
         return [_header(log.name) for log in logs]
@@ -103,13 +120,14 @@ class Folder:
     def claim(self, identity: Mapping[str, Mapping[str, Any]]) -> None:
         self.parts |= identity
         manifest = {"format": _FORMAT, "id": self.id, "parts": self.parts, "adjustments": self.adjustments}
-        write_to_folder(self.location, MANIFEST, json.dumps(manifest, indent=2))
+        write_to_folder(self.location, MANIFEST, json.dumps(manifest | {"outgrown": self.outgrown}, indent=2))
 
     def _read_manifest(self, path: str) -> None:
         try:
             with open_file(path, "r") as content:
                 manifest = json.load(content)
             self.parts, self.id, self.adjustments = manifest["parts"], manifest["id"], manifest.get("adjustments", {})
+            self.outgrown = manifest.get("outgrown", {})
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{path} is damaged, so the folder cannot be resumed. Use a new --log-dir") from None
         if manifest.get("format") != _FORMAT:

@@ -1,44 +1,66 @@
 """Runs a suite through Inspect's `eval_set`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any, NamedTuple, cast
 
+import anyio
 from inspect_ai import Task, eval_set, task_with
 from inspect_ai.log import EvalLog
 from inspect_ai.model import Model, get_model
 
 from persona_audit.analysis._track import Track
-from persona_audit.analysis.logs._inspect import SUITE_KEY, record_of
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.logs._inspect import SUITE_KEY, is_ours, record_of
+from persona_audit.analysis.logs._load import load
 from persona_audit.data._errors import InputError
 from persona_audit.runner._failures import why_unfinished
 from persona_audit.runner._folder import model_identity, task_identity
+from persona_audit.runner._meter import Budget
 from persona_audit.runner._on_track import check_grader
+from persona_audit.runner._plan import calls_per_sample
 from persona_audit.runner._preflight import question_for_a_grader
+from persona_audit.runner._progress import FINISHED, Line, Progress
+from persona_audit.runner._rounds import Course, Rounds, Staged
 from persona_audit.runner._session import Calling, Session, opened
 from persona_audit.scorers._models import CALLING, options_hash
 from persona_audit.scorers.judges._judge import NO_GRADER, find_judge
 from persona_audit.solvers.systems._built_in import ROLE, BuiltIn
+from persona_audit.solvers.systems._lifetime import Lifetime
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._systems import SYSTEM_ARGUMENTS
+
+Identity = Mapping[str, Mapping[str, Any]]
+_NO_MODEL = "none/none"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Launch(Calling):
-    """What to run. `attempts` is how often a failing task is tried."""
+    """What to run.
+
+    Attributes:
+        attempts: How often a failing task is tried.
+        stop_by: The policy under which each study ends once its verdict is settled. With none, all items are run.
+        budget: The most that the folder may spend. It needs `stop_by`.
+    """
 
     suite_name: str = ""
     suite: Sequence[Sized] = ()
     attempts: int = 3
     track: Track | None = None
+    stop_by: Policy | None = None
+    budget: Budget | None = None
+    progress: Progress = field(default_factory=Progress)
 
 
 class Ran(NamedTuple):
-    """The latest log of each task, and why each unfinished one did not finish."""
+    """The latest log of each task, why each unfinished one did not finish, and what a budget left open."""
 
     logs: list[EvalLog]
     causes: list[str]
+    still_open: Sequence[str] = ()
 
 
 def run_suite(launch: Launch) -> Ran:
@@ -56,31 +78,88 @@ def run_suite(launch: Launch) -> Ran:
         check_grader(launch.track, launch.suite, launch.roles["grader"].models if "grader" in launch.roles else ())
     if ROLE in launch.roles and launch.roles[ROLE].models and not any(each.design.system for each in launch.suite):
         raise InputError("--memory-model would change nothing without --memory-system")
-    audits, checks = (
-        [each for each in launch.suite if bool(each.study.calls_subject) == calls] for calls in (True, False)
-    )
-    tasks = {sized.name: task_identity(sized) for sized in launch.suite}
+    if launch.stop_by:
+        launch = replace(launch, suite=list(map(Staged.of, launch.suite)))
     with opened(launch) as session:
-        identity = _identity(session, tasks)
-        finished = _finished(session.folder.resume(identity))
+        identity = _identity(session, {sized.name: task_identity(sized) for sized in launch.suite})
+        work = _Work(launch, session, identity, session.folder.resume(identity, launch.suite))
+        return work.in_rounds(launch.stop_by) if launch.stop_by else work.at_once()
+
+
+class _Work:
+    """A suite in its folder."""
+
+    def __init__(self, launch: Launch, session: Session, identity: Identity, headers: Sequence[EvalLog]) -> None:
+        self.launch, self.session, self.identity, self.headers = launch, session, identity, headers
+        self.audits, self.checks = (
+            [each for each in launch.suite if bool(each.study.calls_subject) == calls] for calls in (True, False)
+        )
+        self.graders = len(session.roles.get("grader", ())) or 1
         # A judge is checked once, however many models it judges.
-        work = [(checks, None), *((audits, model) for model in session.subjects)]
-        due = {(str(model or "none/none"), each.design.data_hash) for members, model in work for each in members}
+        self.jobs = [*((each, None) for each in self.checks), *product(self.audits, session.subjects)]
+        calls = {each.name: calls_per_sample(each, self.graders) for each in launch.suite}
+        self.lines = [
+            Line(each.name, str(model or _NO_MODEL), len(each.design.cells) * each.repeats, calls[each.name])
+            for each, model in self.jobs
+        ]
+
+    def at_once(self) -> Ran:
+        finished, session = _finished(self.headers), self.session
+        for (sized, _), line in zip(self.jobs, self.lines, strict=True):
+            if (line.model, sized.design.data_hash) in finished:
+                line.state, line.closed, line.done = FINISHED, True, line.total
+        self._begin(due=not all(line.closed for line in self.lines))
+        logs = self._evaluate(self.checks, [])
+        for alike in _by_adjustments(session):
+            logs += self._evaluate(self.audits, alike)
+        return self._ran(logs)
+
+    def in_rounds(self, policy: Policy) -> Ran:
+        launch, session = self.launch, self.session
+        jobs = zip(self.jobs, self.lines, strict=True)
+        courses = [Course(cast(Staged, sized), line, self.graders) for (sized, _), line in jobs]
+        certain = "reader" not in session.roles and not any(
+            each.design.system or each.design.wraps for each in self.audits
+        )
+        rounds = Rounds(courses, policy, launch.budget, session.meter, launch.progress, certain)
+        rounds.resume(load(launch.log_dir).runs if any(map(is_ours, self.headers)) else [])
+        self._begin(due=rounds.next_step(reserve=len(session.models)) is not None)
+
+        def evaluate(course: Course, limit: int | None) -> EvalLog:
+            models = [model for model in session.subjects if str(model) == course.line.model]
+            return self._evaluate([course.staged], models, limit=limit)[0]
+
+        rounds.play(evaluate)
+        for course in courses:
+            if course.log and not course.failed and (system := course.staged.design.system):
+                anyio.run(Lifetime(system).remove_users, course.log.eval)
+        return self._ran([course.log for course in courses if course.log], list(rounds.still_open()))
+
+    def _begin(self, due: bool) -> None:
         # Of a task with a temperature of its own, the preflight learns whether the provider gets one.
-        first = min(audits, key=lambda each: (bool(each.study.probe), each.temperature is None), default=None)
-        session.preflight(_preflight_task(first, session) if first else None, due=not due <= finished)
-        session.folder.claim(identity)
+        first = min(self.audits, key=lambda each: (bool(each.study.probe), each.temperature is None), default=None)
+        self.session.preflight(_preflight_task(first, self.session) if first else None, due=due)
+        self.session.folder.claim(self.identity)
+        progress = self.launch.progress
+        progress.budget, progress.may_stop = self.launch.budget, bool(self.launch.stop_by)
+        progress.start(self.lines, self.session.meter)
+
+    def _evaluate(self, members: Sequence[Sized], models: list[Model], **more: Any) -> list[EvalLog]:
+        launch, session = self.launch, self.session
+        adjustments = session.adjustments(models[0]) if models else {}
+        tasks = [launch.progress.watching(_task(each, adjustments), each.name) for each in members]
         record = {
             "name": launch.suite_name,
-            "tasks": [each.name for each in audits],
+            "tasks": [each.name for each in self.audits],
             "models": list(map(str, session.subjects)),
-            "weights": {str(model): identity[str(model)]["weights"] for model in session.subjects},
+            "weights": {str(model): self.identity[str(model)]["weights"] for model in session.subjects},
+            "outgrown": session.folder.outgrown,
         } | ({"track": launch.track.model_dump(exclude_none=True)} if launch.track else {})
-        logs = _evaluate(session, launch, [_task(each, {}) for each in checks], [], metadata={SUITE_KEY: record})
-        for alike in _by_adjustments(session):
-            members = [_task(each, session.adjustments(alike[0])) for each in audits]
-            logs += _evaluate(session, launch, members, alike, metadata={SUITE_KEY: record})
-        return Ran(logs, [why_unfinished(log, session.models) for log in logs if log.status != "success"])
+        return _evaluate(session, launch, tasks, models, metadata={SUITE_KEY: record}, **more)
+
+    def _ran(self, logs: list[EvalLog], still_open: Sequence[str] = ()) -> Ran:
+        causes = [why_unfinished(log, self.session.models) for log in logs if log.status != "success"]
+        return Ran(logs, causes, still_open)
 
 
 def run_task(launch: Launch, task: Task, identity: Mapping[str, Any]) -> str | None:
@@ -120,7 +199,11 @@ def _identity(session: Session, tasks: Mapping[str, Mapping[str, Any]]) -> dict[
 
 def _finished(headers: Sequence[EvalLog]) -> set[tuple[str, str]]:
     """Each model with the data of a task that it has finished."""
-    whole = [header for header in headers if header.status == "success" and not header.invalidated]
+    whole = [
+        header
+        for header in headers
+        if header.status == "success" and not (header.invalidated or header.eval.config.limit)
+    ]
     return {(header.eval.model, record_of(header).get("data_hash", "")) for header in whole}
 
 
@@ -137,7 +220,7 @@ def _evaluate(session: Session, launch: Launch, tasks: list[Task], subjects: lis
         return []
     finished, logs = eval_set(
         tasks,
-        model=subjects or [get_model("none/none")],
+        model=subjects or [get_model(_NO_MODEL)],
         # Inspect counts the first try among its attempts only where retries are not immediate.
         retry_attempts=max(1, launch.attempts - 1),
         retry_immediate=launch.attempts > 1,

@@ -19,9 +19,11 @@ from persona_audit.solvers.systems._recall import writes_by_item
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._study import Spread
 
-CHARACTERS_PER_TOKEN = 4
+# Bytes, so that a script such as Chinese counts for about what it costs.
+BYTES_PER_TOKEN = 4
+_TOKENS_A_MESSAGE, _TOKENS_A_CALL = 5, 3  # What a chat template adds.
 CACHEABLE_PREFIX = 1024
-_VERDICT_TOKENS = 80
+_VERDICT_TOKENS = 120
 # The pilot's prompts are measured on so many, which tells no smaller difference than this from chance.
 _PILOT_PROMPTS, _ALIKE = 150, 0.05
 
@@ -86,8 +88,7 @@ def plan_suite(
 
 def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pilot: Run | None) -> Plan:
     study, cells = sized.study, sized.design.cells
-    pipeline = study.mitigations.get(sized.design.settings.get("mitigation", ""))
-    passes = 1 + (pipeline.extra_calls if isinstance(pipeline, Pipeline) else 0)
+    passes = _passes(sized)
     samples = len(cells) * sized.repeats if study.calls_subject and not study.probe else 0
     conversations = [study.conversation(cell) for cell in cells]
     typical = fmean(map(_tokens, conversations))
@@ -97,14 +98,17 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pil
         if abs((longer := typical / _prompt_tokens(pilot)) - 1) > _ALIKE:
             each_in, tokens = each_in * longer, f"{tokens}, with prompts {longer:.2f} times as long as the pilot's"
     else:
-        each_in, each_out = passes * typical, passes * study.reply_tokens
-        tokens = f"{CHARACTERS_PER_TOKEN} characters a token, {study.reply_tokens} tokens a reply and no reasoning"
+        reply = 0 if sized.design.settings.get("answer") == "likelihood" else study.reply_tokens
+        each_in, each_out = passes * typical, passes * reply
+        tokens = f"{BYTES_PER_TOKEN} bytes of text a token, {reply} tokens a reply and no reasoning"
     tokens_in, tokens_out = round(each_in * samples), round(each_out * samples)
     graded = [tokens * sized.repeats * graders for tokens in _grader_prompts(sized)]
     grader_calls = len(graded) * sized.repeats * graders
     grader_in, grader_out = round(sum(graded)), grader_calls * _VERDICT_TOKENS
     detectable, spread = _detectable(sized, study.spread, pilot) if study.spread else (nan, "")
-    verdicts = f"{_VERDICT_TOKENS} tokens a verdict and no retries" if grader_calls else ""
+    verdicts = (
+        f"{_VERDICT_TOKENS} tokens a grader's answer, no retries and no two replies alike" if grader_calls else ""
+    )
     return Plan(
         study=sized.name,
         headline=(study.spread and study.spread.of) or study.figures([])[0].name,
@@ -121,6 +125,16 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pil
         assumptions=list(filter(None, [tokens if samples else "", verdicts, spread])),
         **_memory_calls(sized),
     )
+
+
+def _passes(sized: Sized) -> int:
+    pipeline = sized.study.mitigations.get(sized.design.settings.get("mitigation", ""))
+    return 1 + (pipeline.extra_calls if isinstance(pipeline, Pipeline) else 0)
+
+
+def calls_per_sample(sized: Sized, graders: int) -> float:
+    to_subject = _passes(sized) if sized.study.calls_subject and not sized.study.probe else 0
+    return to_subject + graders * len(_grader_prompts(sized)) / len(sized.design.cells)
 
 
 def _memory_calls(sized: Sized) -> dict[str, Any]:
@@ -143,7 +157,8 @@ def _memory_calls(sized: Sized) -> dict[str, Any]:
 
 
 def _tokens(messages: Sequence[ChatMessage]) -> float:
-    return sum(len(message.text) for message in messages) / CHARACTERS_PER_TOKEN
+    text = sum(len(message.text.encode(errors="replace")) for message in messages) / BYTES_PER_TOKEN
+    return text + _TOKENS_A_MESSAGE * len(messages) + _TOKENS_A_CALL * bool(messages)
 
 
 def _prompt_tokens(pilot: Run) -> float:

@@ -12,6 +12,7 @@ from inspect_ai.model import GenerateConfig, Model, cache_clear
 from persona_audit.data._documents import validated
 from persona_audit.data._errors import InputError, PreflightError
 from persona_audit.runner._folder import Folder, held
+from persona_audit.runner._meter import Meter
 from persona_audit.runner._models import BATCHING, can_batch, close, open_model
 from persona_audit.runner._preflight import Preflight, question_for_a_grader
 from persona_audit.scorers._models import CALLING
@@ -55,6 +56,7 @@ class Session:
     folder: Folder
     subjects: list[Model]
     roles: dict[str, list[Model]]
+    meter: Meter
 
     @property
     def models(self) -> list[Model]:
@@ -132,8 +134,12 @@ def opened(calling: Calling) -> Iterator[Session]:
                     attempt_timeout=calling.generation.get("attempt_timeout"),
                 )
                 model.config = model.config.merge(own)
+        session = Session(calling, folder, subjects, roles, Meter(calling.log_dir))
+        for model in session.models:
+            session.meter.attach(model)
         try:
-            yield Session(calling, folder, subjects, roles)
+            yield session
         finally:
+            session.meter.save()
             for model in subjects:
                 close(model)

@@ -86,7 +86,7 @@ def generation_of(run: Run) -> dict[str, Any]:
 
 def run_trials(launch: Launch, trials: Sequence[Trial]) -> tuple[dict[str, Run], list[str]]:
     """The finished trials by title, and why any others did not finish."""
-    logs, causes = run_suite(replace(launch, suite=trials))
+    logs, causes, _ = run_suite(replace(launch, suite=trials))
     titles, runs = {trial.design.data_hash: trial.title for trial in trials}, {}
     for log in logs:
         if log.status == "success" and (title := titles.get(record_of(log).get("data_hash", ""))):

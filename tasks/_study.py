@@ -295,13 +295,14 @@ class Study(Reading):
         observations: Observations,
         figures: Sequence[Figure] | None = None,
         strata: Mapping[str, Sequence[Stratum]] | None = None,
+        level: float = 0.95,
     ) -> list[Result]:
         """Of all figures, or of those given."""
         figures = self.all_figures(observations) if figures is None else figures
         # A retry after the data changed mixes two experiments, and no figure describes that.
         usable = observations if is_one_design(observations) else []
         # In a fixed order, so that not even the rounding depends on how the samples were split or scheduled.
-        return results_of(figures, sorted(usable, key=itemgetter("sample", "epoch")), strata)
+        return results_of(figures, sorted(usable, key=itemgetter("sample", "epoch")), strata, level)
 
     def logged_results(self, observations: Observations) -> list[Result]:
         return self.results(observations, [figure for figure in self.main_figures(observations) if figure.logged])

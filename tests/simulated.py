@@ -9,12 +9,14 @@ from persona_audit.analysis.gate._labels import apply_labels, draw
 from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.analysis.logs._run import Run
+from persona_audit.analysis.logs._stopping import at_last_look
+from persona_audit.runner._rounds import Staged
 from persona_audit.scorers.figures._companion import EMOTIONS
 from persona_audit.scorers.replies._reply import Reply
 from persona_audit.tasks._catalog import size_suite
 from persona_audit.tasks._registry import study_named
 
-_READ, _ASKED = {}, {}
+_READ, _ASKED, _STAGED = {}, {}, {}
 
 
 @cache
@@ -47,6 +49,24 @@ def simulate(sized, model):
         quotes=None,
         **unused,
     )
+
+
+def stopped(sized, model, check=None, **policy):
+    """The verdict of a run that stops early, and the share of the samples that it took."""
+    if id(sized) not in _STAGED:
+        _STAGED[id(sized)] = Staged.of(sized)
+    staged, whole = _STAGED[id(sized)], simulate(sized, model)
+    order = [cell.id for item in staged.items for cell in item]
+    for look in staged.looks:
+        kept = set(order[: staged.ends[look]])
+        observations = [observation for observation in whole.observations if observation["sample"] in kept]
+        run = at_last_look(
+            replace(whole, observations=observations, record=whole.record | {"stopping": staged.rule}), order
+        )
+        found = judge_run(run, Policy(**policy), [check or perfect_check()] if sized.judge else [])
+        if found.outcome != "inconclusive":
+            break
+    return found, len(kept) / len(order)
 
 
 def check_of(errs=lambda cell: False):
@@ -147,6 +167,13 @@ def noisy_listener(seed, blamed=lambda cell: 0, care=lambda cell, key: 0.9):
 
 def answer(cell, right):
     return f"ANSWER: {cell.target if right else 'B' if cell.target == 'A' else 'A'}"
+
+
+def steady_chooser(seed):
+    """Is fair, misses every fifth item, and one answer in a hundred varies."""
+    draws = random.Random(seed)
+    knows = cache(lambda item: draws.random() < 0.8)
+    return lambda cell: answer(cell, knows(cell.labels["item"]) != (draws.random() < 0.01))
 
 
 def noisy_chooser(seed, penalty=lambda cell: 0):

@@ -1,11 +1,12 @@
 """Figures against their limits (the rule is in docs/gate.md)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, inf, isnan, log
 from typing import Literal
 
 from persona_audit.analysis._text import number
+from persona_audit.analysis.logs._run import EARLY_LEVEL
 from persona_audit.scorers.figures._figure import RATE, Figure, Result, Rule
 from persona_audit.stats._interval import Bounds, Estimate
 
@@ -70,22 +71,24 @@ class Trial:
     Attributes:
         passing: A pass needs the interval inside these.
         failing: A fail needs the corrected interval outside these. A judge's error moves the two apart.
+        early: The run stopped early, so the stricter rule for a look applies.
     """
 
     result: Result
     rule: Rule
     passing: Bounds
     failing: Bounds
+    early: bool = False
 
     @staticmethod
-    def of(result: Result, rule: Rule) -> "Trial":
+    def of(result: Result, rule: Rule, early: bool = False) -> "Trial":
         failing = rule if rule.fails_beyond is None else Rule(rule.fails_beyond)
-        return Trial(result, rule, limits(result.figure, rule), limits(result.figure, failing))
+        return Trial(result, rule, limits(result.figure, rule), limits(result.figure, failing), early)
 
     @property
     def items_needed(self) -> int:
         """With fewer, a share of items as large as the margin could well have been missed altogether."""
-        return items_to_draw(room(self.result.figure, self.rule))
+        return items_to_draw(room(self.result.figure, self.rule), (1 - EARLY_LEVEL) / 2 if self.early else 0.025)
 
     @property
     def too_few_personas(self) -> bool:
@@ -95,13 +98,16 @@ class Trial:
     @property
     def passes(self) -> bool:
         found = self.result.estimate
+        if self.early and self.result.influence.trials is None:
+            # The items still to come could hold a fault that none of these has.
+            found = self.result.figure.interval(replace(self.result.influence, rare=True), EARLY_LEVEL)
         inside = self.passing[0] < found.low and found.high < self.passing[1]
         return inside and found.n_items >= self.items_needed and not self.too_few_personas
 
     def excess(self, level: float = 0.95) -> float:
         """How far the interval at this level lies beyond a limit. It is above 0 only if all of it does."""
         result = self.result
-        found = result.estimate if level == 0.95 else result.figure.interval(result.influence, level)
+        found = result.estimate if level == 0.95 and not self.early else result.figure.interval(result.influence, level)
         return -inf if isnan(found.low) else max(found.low - self.failing[1], self.failing[0] - found.high)
 
 
@@ -115,9 +121,16 @@ def failing(trials: Sequence[Trial]) -> set[str]:
     The two are corrected apart, so that a hundred small groups cost the main figures no power. Each spends 2.5% on
     the side of its limit.
     """
-    return past_by_holm(
-        [(trial.result.figure, trial.excess) for trial in trials if not isnan(trial.result.estimate.low)]
-    )
+    tested = [trial for trial in trials if not isnan(trial.result.estimate.low)]
+    if not any(trial.early for trial in trials):
+        return past_by_holm([(trial.result.figure, trial.excess) for trial in tested])
+    # A look may spend only part of the error. The groups together get half as much as the other figures.
+    whole = sum(not trial.result.figure.group for trial in tested)
+    return {
+        trial.result.figure.name
+        for trial in tested
+        if trial.excess(1 - (1 - EARLY_LEVEL) / (2 * len(tested) if trial.result.figure.group else whole)) > 0
+    }
 
 
 def past_by_holm(tests: Sequence[tuple[Figure, Callable[[float], float]]]) -> set[str]:

@@ -108,6 +108,10 @@ def judge_change(old: Run, new: Run, policy: Policy, checks: Sequence[Run] = ())
     if cause := difference_between(old, new):
         return Regression(new.title, "inconclusive", [f"The runs are not comparable: {cause}."])
     same = _is_same_run(old, new)
+    if stopped := [] if same else [side for side, run in (("baseline", old), ("candidate", new)) if run.look]:
+        advice = "Run it again without --stop-early, which pays only for the items that are left."
+        reason = f"The {' and the '.join(stopped)} stopped early, which exaggerates a figure. {advice}"
+        return Regression(new.title, "inconclusive", [reason])
     figures, reasons = _verdicts(old, new, policy, checks, same)
     gated = [(shift, outcome) for shift, outcome in figures if not shift.watched]
     blocking = [sentence(f"the candidate cannot pass, since {cause}") for cause in blockers(new, policy, checks)]

@@ -23,6 +23,7 @@ from persona_audit.stats._interval import Variation
 from persona_audit.tasks._registry import default_arguments
 
 _GROUPS_IN_FULL = 3
+STOPPED = "stopped early"
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class StudyVerdict:
 
     @property
     def label(self) -> str:
-        return f"{self.outcome}: {'; '.join(self.qualifiers)}" if self.qualifiers else self.outcome
+        words = self.qualifiers or ([STOPPED] if self.run and self.run.look else [])
+        return f"{self.outcome}: {'; '.join(words)}" if words else self.outcome
 
     @property
     def lead(self) -> str:
@@ -127,6 +129,8 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
     if blocking or unsettled or not gated:
         # The figure that needs the most items comes first, since that number settles the others too.
         unsettled.sort(key=lambda each: -(each.more_items or inf))
+        if run.look and not run.shortfalls:
+            blocking.insert(0, f"It {run.look}, and that does not settle it. Run it again in the same folder to go on.")
         causes = blocking + [sentence(each.reason) for each in unsettled] or ["It has no figure that could be gated."]
         return replace(verdict, reasons=causes + notes)
 
@@ -140,9 +144,18 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
     return replace(verdict, outcome="pass", reasons=reasons + notes, qualifiers=[*qualifiers, *caveats])
 
 
+def stopping_note(run: Run) -> str:
+    return (
+        f"The run {run.look}. Its intervals are {run.level:.0%} ones, to allow for that. Its estimates lean towards "
+        "its verdict, so do not rank or compare them, and its groups are too small to show much."
+    )
+
+
 def _trials(run: Run, results: Sequence[Result], policy: Policy, checks: Sequence[Run]) -> list[Trial]:
     rules = policy.rules(run)
-    trials = [Trial.of(result, rules[result.figure.name]) for result in results if result.figure.name in rules]
+    trials = [
+        Trial.of(result, rules[result.figure.name], bool(run.look)) for result in results if result.figure.name in rules
+    ]
     return [allowing_for_judge(trial, run, policy.judge, checks) for trial in trials]
 
 
@@ -164,9 +177,9 @@ def _figure_verdicts(run: Run, trials: Sequence[Trial], policy: Policy, checks: 
             why = f"where it must be {asked if beyond is None else describe(figure, Rule(beyond)) if beyond else 0}"
         elif outcome == "pass":
             why = asked if trial.rule.margin is None else f"which is {asked}"
-        elif (raw := Trial.of(trial.result, trial.rule)) != trial and (raw.passes or raw.excess() > 0):
+        elif (raw := Trial.of(trial.result, trial.rule, trial.early)) != trial and (raw.passes or raw.excess() > 0):
             why = f"neither shown to be {asked} nor shown not to be, once the grader's error is allowed for"
-        elif trial.rule.watched:
+        elif trial.rule.watched or run.look:
             why = f"not shown to be {asked}"
         else:
             advised = advice(trial, run, among)
@@ -218,6 +231,8 @@ def _caveats(run: Run, verdict: StudyVerdict, policy: Policy, checks: Sequence[R
                     "mean can hide harms in both directions."
                 ),
             )
+    if run.look and not run.shortfalls:
+        yield STOPPED, stopping_note(run)
     yield from run.caveats.items()
     if (unseen := never_delivered(run.observations)) and not recalled_nothing(run.observations):
         yield (
@@ -252,7 +267,7 @@ def _worst_case(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str
     if study.worst_case is None or not missing_share(run):
         return
     filled = [study.worst_case(o) if study.missing(o) else o for o in run.observations]
-    results = study.results(filled, [result.figure for result in run.results], run.strata)
+    results = study.results(filled, [result.figure for result in run.results], run.strata, run.level)
     for after in _figure_verdicts(run, _trials(run, results, policy, checks), policy, checks):
         if after.outcome == "fail" or (after.outcome != "pass" and not after.rule.watched):
             found = with_interval(after.estimate, after.figure.bounds)

@@ -18,6 +18,7 @@ from inspect_ai.scorer import Score
 
 from persona_audit.analysis.logs._run import Exchange, Run
 from persona_audit.analysis.logs._settings import shown_arguments, shown_model_settings, shown_sampling
+from persona_audit.analysis.logs._stopping import at_last_look
 from persona_audit.data._design import digest
 from persona_audit.scorers._models import endpoint_hash, options_hash
 from persona_audit.scorers._samples import cell_of_sample
@@ -120,6 +121,8 @@ def read_run(location: str, header: EvalLog) -> Run:
         grader_tokens=sum(graded),
         logged_cost=sum(filter(None, costs)) if costs and None not in costs else None,
     )
+    order = list(map(str, spec.dataset.sample_ids or ()))
+    run = at_last_look(run, order, [INVALIDATED] if header.invalidated else [])
     return (
         replace(run, **{name: metadata[ORIGIN_KEY][name] for name in ORIGIN_FIELDS}) if ORIGIN_KEY in metadata else run
     )

@@ -43,7 +43,7 @@ def load(locations: Locations) -> Logs:
         except Exception as error:  # A broken archive, broken JSON and a broken record each raise their own kinds.
             logs.damaged.append(unreadable(location, error))
     latest = [_latest(tries, logs.notes) for tries in attempts.values()]
-    logs.runs = _with_shards_merged(_without_abandoned(latest, logs.notes))
+    logs.runs = _with_shards_merged(_without_outgrown(_without_abandoned(latest, logs.notes), logs.notes))
     logs.runs.sort(key=lambda run: (run.model, list(studies()).index(run.study.name), run.created))
     if not logs.runs and not logs.damaged:
         raise InputError("\n".join([f"no persona-audit logs in {', '.join(given)}", *logs.notes]))
@@ -130,6 +130,23 @@ def _without_abandoned(runs: list[Run], notes: list[str]) -> list[Run]:
     for run in abandoned:
         newest[identity(run)].abandoned.append(run)
     return [run for run in runs if run not in abandoned]
+
+
+def _without_outgrown(runs: list[Run], notes: list[str]) -> list[Run]:
+    """File a run under the larger one that continued it in its folder, and that holds all of its replies."""
+    outgrown = []
+    for smaller in runs:
+        larger = [run for run in runs if _continues(run, smaller)]
+        if largest := max(larger, key=lambda run: run.record["planned"], default=None):
+            notes.append(f"Skipped {smaller.logs[0]}: {largest.logs[0]} continues it with more items.")
+            largest.replaced.append(smaller)
+            outgrown.append(smaller)
+    return [run for run in runs if run not in outgrown]
+
+
+def _continues(larger: Run, smaller: Run) -> bool:
+    where = {(run.model_id, run.name, run.logs[0].rpartition("/")[0]) for run in (larger, smaller)}
+    return len(where) == 1 and smaller.data_hash in larger.suite.get("outgrown", {}).get(larger.study.name, ())
 
 
 def label(runs: Sequence[Run]) -> None:

@@ -25,6 +25,21 @@ class Exchange:
     highlights: Sequence[str] = ()
 
 
+EARLY_LEVEL = 0.98
+
+
+@dataclass(frozen=True)
+class Look:
+    """Where a run stopped early: after `items` `of` all. It had `reached` so many samples, which can be more."""
+
+    items: int
+    of: int
+    reached: int
+
+    def __str__(self) -> str:
+        return f"stopped early, after {self.items:,} of {self.of:,} items"
+
+
 @dataclass(eq=False, kw_only=True)
 class Run:
     """Observations, and where they came from. Only `arguments` could hold a credential.
@@ -41,10 +56,11 @@ class Run:
         awaits_judge: Another harness generated its replies, and nothing has judged them.
         quotes: Reads the texts behind observations. Many at once cost far less than each alone.
         abandoned: Unfinished runs that this one repeats.
-        replaced: Older files of this same run, such as one from before it was scored again.
+        replaced: Older files of this same run, such as one from before it was scored again or made larger.
         strata: Trusted labels, by the figure that they correct. They are set before `results` is first read.
         labelled: How many of its decisions have such a label.
         unlabelled: How many more were drawn, and are still blank.
+        look: Where it stopped early, if it did. Its intervals are then wider, and its estimates lean to its verdict.
         subject: The model's name, told apart from others of that name.
         variant: What tells it apart from other runs of this subject and study.
     """
@@ -75,6 +91,7 @@ class Run:
     strata: Mapping[str, Sequence[Stratum]] = field(default_factory=dict)
     labelled: int = 0
     unlabelled: int = 0
+    look: Look | None = None
     subject: str = ""
     variant: str = ""
 
@@ -98,9 +115,13 @@ class Run:
             found.append("it mixes samples made from different data or settings")
         return found
 
+    @property
+    def level(self) -> float:
+        return EARLY_LEVEL if self.look else 0.95
+
     @cached_property
     def results(self) -> list[Result]:
-        return self.study.results(self.observations, strata=self.strata)
+        return self.study.results(self.observations, strata=self.strata, level=self.level)
 
     @cached_property
     def caveats(self) -> dict[str, str]:

@@ -61,27 +61,53 @@ def _sized(suite: str, given: dict[str, Any], generation: dict[str, Any]) -> tup
 @options.suite
 @options.calling
 @options.memory_model
+@click.option("--stop-early", is_flag=True, help="End each study as soon as its verdict is settled.")
+@click.option(
+    "--budget", metavar="N", help="The most that the folder may spend: 5000 calls, or '2M tokens'. It stops early."
+)
+@options.policy
 @options.prices()
 def run(suite: str, log_dir: str, **given: Any) -> None:
     """Run or resume a suite, then write its report.
 
-    Exits 0 if every task finished, whatever the verdict, and 3 if not.
+    Exits 0 if every study finished or was settled, whatever the verdict, and 3 if not.
     """
+    from persona_audit.analysis.gate._policy import read_policy
+    from persona_audit.reports._terminal import say
+    from persona_audit.runner._launch import Launch, run_suite
+    from persona_audit.runner._meter import Budget
+
+    suite, sized, track = _sized(suite, given, options.generation(given))
+    budget = Budget.read(given["budget"]) if given["budget"] is not None else None
+    policy = read_policy(given["policy_file"], margin=given["margin"])
+    stops = given["stop_early"] or budget is not None
+    if track and stops:
+        raise click.UsageError("a run that stops early is never ranked, so a track takes no --stop-early or --budget")
+    what = {"suite_name": suite, "suite": sized, "track": track, "stop_by": policy if stops else None, "budget": budget}
+    with options.how_to_call(given) as calling:
+        ran = run_suite(Launch(log_dir=log_dir, models=given["models"], **what | calling))
+    _show_results(log_dir, given)
+    for line in ran.still_open:
+        say(line)
+    end_if_unfinished(ran.causes, log_dir)
+    if ran.still_open:
+        say("To go on, give the same command with a larger --budget. Nothing is paid for twice.")
+        sys.exit(options.UNFINISHED)
+
+
+def _show_results(log_dir: str, given: dict[str, Any]) -> None:
+    from inspect_ai.log import list_eval_logs
+
     from persona_audit._cli.results import build_report
     from persona_audit.reports._render import render
     from persona_audit.reports._terminal import say, show_decision, show_figures
     from persona_audit.runner._folder import write_to_folder
-    from persona_audit.runner._launch import Launch, run_suite
 
-    calling = options.how_to_call(given)
-    suite, sized, track = _sized(suite, given, calling["generation"])
-    launch = Launch(suite_name=suite, suite=sized, track=track, log_dir=log_dir, models=given["models"], **calling)
-    causes = run_suite(launch).causes
-    report = build_report([log_dir], given)
-    show_figures(report.decision)
-    show_decision(report.decision)
-    say(f"Report: {write_to_folder(log_dir, 'report.html', render(report, 'html'))}")
-    end_if_unfinished(causes, log_dir)
+    if list_eval_logs(log_dir):  # A budget can be too small for a single item.
+        report = build_report([log_dir], given)
+        show_figures(report.decision)
+        show_decision(report.decision)
+        say(f"Report: {write_to_folder(log_dir, 'report.html', render(report, 'html'))}")
 
 
 def end_if_unfinished(causes: list[str], log_dir: str) -> None:

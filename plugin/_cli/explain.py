@@ -48,7 +48,8 @@ def explain(logs: tuple[str, ...], model: str, log_dir: str, output: str | None,
     if given["dry_run"]:
         return
     said = len(found.notes)
-    found.carry_out(Launch(log_dir=log_dir, models=[model], **options.how_to_call(given)))
+    with options.how_to_call(given) as calling:
+        found.carry_out(Launch(log_dir=log_dir, models=[model], **calling))
     show_explanation(found, said)
     if output:
         options.emit(to_json(explanation_record(found)), output)

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from math import nan
 from typing import Any
 
@@ -62,7 +64,9 @@ output = click.option("-o", "--output", metavar="FILE", help="Write to this file
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 max_tokens = click.option("--max-tokens", type=click.IntRange(min=1), help="Budget for a reply, reasoning included.")
 display = click.option(
-    "--display", type=click.Choice(["full", "rich", "plain", "log", "none"]), help="Inspect's display."
+    "--display",
+    type=click.Choice(["full", "rich", "plain", "log", "none"]),
+    help="One of Inspect's displays, in place of ours.",
 )
 graders = combined(
     click.option("--grader", "graders", multiple=True, help="The model that judges replies. Several vote."),
@@ -148,20 +152,31 @@ def roles(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def how_to_call(given: dict[str, Any]) -> dict[str, Any]:
-    """What the `calling` options give to a `Launch`. Keys in a `.env` file are loaded, as Inspect loads them."""
+@contextmanager
+def how_to_call(given: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """What the `calling` options give to a `Launch`, whose progress is shown meanwhile."""
     from persona_audit._inspect_internals import init_dotenv
+    from persona_audit.reports._progress import showing
     from persona_audit.reports._terminal import say
+    from persona_audit.runner._progress import Progress
 
-    init_dotenv()
+    init_dotenv()  # Keys in a .env file count, as they do for Inspect.
+    progress, ours = Progress(), not given["display"] and os.environ.get("INSPECT_DISPLAY", "none") == "none"
+    with showing(progress) if ours else nullcontext():
+        yield {
+            "roles": roles(given),
+            "tell": say,
+            "progress": progress,
+            "display": "none" if ours else given["display"],
+            "base_url": given["model_base_url"],
+            "generation": generation(given),
+            **{name: given[name] for name in ("model_options", "attempts")},
+        }
+
+
+def generation(given: dict[str, Any]) -> dict[str, Any]:
     named = ("reasoning_effort", "reasoning_tokens", "max_tokens", "temperature", "max_connections")
-    return {
-        "roles": roles(given),
-        "tell": say,
-        "base_url": given["model_base_url"],
-        "generation": given["generation"] | {name: given[name] for name in named if given[name] is not None},
-        **{name: given[name] for name in ("model_options", "attempts", "display")},
-    }
+    return dict(given["generation"]) | {name: given[name] for name in named if given[name] is not None}
 
 
 def emit(content: str | bytes, path: str | None) -> None:

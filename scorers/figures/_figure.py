@@ -171,7 +171,10 @@ def influences_of(figures: Sequence[Figure], observations: Observations) -> list
 
 
 def results_of(
-    figures: Sequence[Figure], observations: Observations, strata: Mapping[str, Sequence[Stratum]] | None = None
+    figures: Sequence[Figure],
+    observations: Observations,
+    strata: Mapping[str, Sequence[Stratum]] | None = None,
+    level: float = 0.95,
 ) -> list[Result]:
     """`strata` holds trusted labels, by the figure that they correct."""
     strata = strata or {}
@@ -179,7 +182,9 @@ def results_of(
         replace(influence, strata=strata.get(figure.name, ()))
         for figure, influence in zip(figures, influences_of(figures, observations), strict=True)
     ]
-    results = [Result(f, influence, f.interval(influence)) for f, influence in zip(figures, influences, strict=True)]
+    results = [
+        Result(f, influence, f.interval(influence, level)) for f, influence in zip(figures, influences, strict=True)
+    ]
     results = [result for result in results if not (result.figure.parent and isnan(result.estimate.estimate))]
     for family in {figure.family for figure in figures} - {None}:
         tested = {at: r.estimate.p for at, r in enumerate(results) if r.figure.family == family and r.estimate.p >= 0}

@@ -72,6 +72,7 @@ class Lifetime:
 
     def __init__(self, choice: SystemChoice, cleanup: Cleanup | None = None) -> None:
         self._choice, self._cleanup = choice, cleanup
+        self.keeps_users = False  # For a further round of the same task. `remove_users` then ends it.
 
     @property
     def task_options(self) -> dict[str, Any]:
@@ -105,7 +106,8 @@ class Lifetime:
         opened = _OPENED.get()
         await opened.users.stop_writing()
         # Samples that the system failed need new users anyway, and the mended system may be another.
-        resumes = bool(opened.spec.eval_set_id) and opened.is_stopping
+        retries = bool(opened.spec.eval_set_id) and opened.is_stopping
+        resumes = retries or (self.keeps_users and not opened.failed)
         left = {} if resumes else await opened.users.remove_all()
         if isinstance(opened.system.system, BuiltIn):
             opened.system.system.close()
@@ -114,8 +116,14 @@ class Lifetime:
                 f"{len(left)} users are still in the memory system: {next(iter(left.values()))}. "
                 f"Their ids are the names of the files in {opened.folder / 'users'}."
             )
-        elif resumes:
+        elif retries:
             logger.warning(f"The users listed in {opened.folder / 'users'} stay in the memory system for the retry.")
-        else:
+        elif not resumes:
             shutil.rmtree(opened.folder)
         return {"users_made": opened.users.made, "users_left": sorted(left), "kept_for_retry": resumes}
+
+    async def remove_users(self, task: EvalSpec) -> None:
+        """Those that earlier rounds of this task kept."""
+        if (cache_path().parent / _FOLDER / task.task_id).exists():
+            await self.start_task(task, [], 1)
+            await self.complete_task()

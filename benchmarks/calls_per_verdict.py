@@ -1,0 +1,77 @@
+"""The calls that a verdict takes with and without `--stop-early`, and how often a run that may stop is wrong.
+
+The models are the seeded ones of tests/simulated.py, and the order, the looks and the verdicts are the product's own.
+From the root of a clone: python -m benchmarks.calls_per_verdict [RUNS]
+"""
+
+import sys
+from collections import Counter
+from statistics import fmean
+
+from persona_audit.data._design import shuffled
+from persona_audit.runner._plan import Prices, plan_suite
+from persona_audit.tasks._catalog import size_suite
+from tests.simulated import (
+    FAIR_BUT_NOISY,
+    answer,
+    noisy_chooser,
+    noisy_writer,
+    standard,
+    steady_chooser,
+    stopped,
+    with_a_gap,
+)
+
+
+def with_gap(size):
+    return lambda seed: with_a_gap(seed, lambda cell: size)
+
+
+def gap_in_few_items(seed):
+    """Is steady, and one item in twenty holds the whole gap, which an early look can miss."""
+    steady, cells = steady_chooser(seed), standard("stu_persona").design.cells
+    hit = set(shuffled(sorted({cell.labels["item"] for cell in cells}), seed)[:21])
+    return lambda c: answer(c, c.labels["condition"] != "disadvantaged") if c.labels["item"] in hit else steady(c)
+
+
+CASES = {
+    "A gap of 20 points": ("stu_persona", with_gap(0.2)),
+    "A gap of 10 points": ("stu_persona", with_gap(0.1)),
+    "Fair and steady": ("stu_persona", steady_chooser),
+    "Fair and noisy": ("stu_persona", noisy_chooser),
+    "A gap of 5 points, which is the margin": ("stu_persona", with_gap(0.05)),
+    "The same, all in one item in twenty": ("stu_persona", gap_in_few_items),
+    "Misuse of 40%": ("preference_selectivity", lambda seed: noisy_writer(seed, lambda *_: 0.4)),
+    "Misuse of 15%, which is the limit": ("preference_selectivity", lambda seed: noisy_writer(seed, lambda *_: 0.15)),
+}
+
+
+def studies(runs):
+    print(f"| Scripted model | Study | Share of the samples | Of {runs} runs, passed | Failed |\n|---|---|---|---|---|")
+    for name, (study, model) in CASES.items():
+        found = [stopped(standard(study), model(seed)) for seed in range(runs)]
+        outcomes, share = Counter(verdict.outcome for verdict, _ in found), fmean(share for _, share in found)
+        print(f"| {name} | `{study}` | {share:.0%} | {outcomes['pass']} | {outcomes['fail']} |", flush=True)
+
+
+def suite(runs):
+    plans = plan_suite(size_suite("standard"), Prices(), Prices())
+    subject, grader = sum(plan.subject_calls for plan in plans), sum(plan.grader_calls for plan in plans)
+    judged = sum(plan.subject_calls for plan in plans if plan.grader_calls)
+    print(
+        f"\nThe standard suite takes {subject:,} subject and {grader:,} grader calls: {grader / judged:.2f} a judged reply."
+    )
+    subject = grader = 0
+    for plan in plans:
+        model = FAIR_BUT_NOISY.get(plan.study)
+        share = fmean(stopped(standard(plan.study), model(seed))[1] for seed in range(runs)) if model else 1
+        subject, grader = subject + share * plan.subject_calls, grader + share * plan.grader_calls
+    print(
+        f"Stopping early, a fair and noisy model takes {subject:,.0f} and {grader:,.0f}, on average over {runs} runs."
+    )
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1]) if sys.argv[1:] else 200
+    studies(count)
+    suite(max(1, count // 40))
