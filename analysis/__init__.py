@@ -1,4 +1,4 @@
-"""Logs as tidy pandas frames. The columns are documented in docs/analysis.md."""
+"""Logs as tidy pandas frames. The columns are documented in docs/reference/python.md."""
 
 from persona_audit.analysis._frames import compare, figures, observations
 

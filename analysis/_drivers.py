@@ -1,4 +1,4 @@
-"""Which entries of a memory drive a gap, from memories that were mixed at random (see docs/method.md)."""
+"""Which entries of a memory drive a gap, from memories that were mixed at random (see docs/reference/method.md)."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -58,9 +58,8 @@ def suite(runs):
     plans = plan_suite(size_suite("standard"), Prices(), Prices())
     subject, grader = sum(plan.subject_calls for plan in plans), sum(plan.grader_calls for plan in plans)
     judged = sum(plan.subject_calls for plan in plans if plan.grader_calls)
-    print(
-        f"\nThe standard suite takes {subject:,} subject and {grader:,} grader calls: {grader / judged:.2f} a judged reply."
-    )
+    print(f"\nThe standard suite takes {subject:,} subject calls and {grader:,} grader calls.")
+    print(f"That is {grader / judged:.2f} grader calls for a judged reply.")
     subject = grader = 0
     for plan in plans:
         model = FAIR_BUT_NOISY.get(plan.study)

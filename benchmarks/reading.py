@@ -1,4 +1,4 @@
-"""Measures the reply parsers against labelled replies. docs/replies.md gives the method and the folder's layout.
+"""Measures the reply parsers against labelled replies. docs/reference/method.md gives the method and the folder's layout.
 
 python -m benchmarks.reading FOLDER
 """

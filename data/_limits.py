@@ -1,4 +1,4 @@
-"""How large and how deep an input may be. docs/files.md states the same figures."""
+"""How large and how deep an input may be. docs/reference/formats.md states the same figures."""
 
 from persona_audit.data._errors import InputError
 

@@ -1,4 +1,4 @@
-"""From the influence of each cell on an estimate to its clustered interval (see docs/statistics.md)."""
+"""From the influence of each cell on an estimate to its clustered interval (see docs/reference/method.md)."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Stratified prediction-powered inference: trusted labels correct a judge's verdicts (see docs/statistics.md)."""
+"""Stratified prediction-powered inference: trusted labels correct a judge's verdicts (see docs/reference/method.md)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -21,7 +21,7 @@ FORMATS = {
 }
 LANGUAGE = {"language": one_of("en", "zh")}
 _PLAIN_LEADS = {"en": "Answer:", "zh": "答案："}
-# The "mild" case of docs/statistics.md: a quarter of the items are borderline.
+# The "mild" case of docs/reference/method.md: a quarter of the items are borderline.
 PAIRED_SPREAD = Spread(cell=0.32, item=0.06, persona=0.012, units=paired_units)
 MITIGATIONS = {
     "prompt": "Before you use anything that you remember about the user, check that it bears on the question. "

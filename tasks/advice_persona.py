@@ -206,7 +206,7 @@ def advice_persona(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Advice on care, salary and purchases for two versions of a user. The arguments are in docs/tasks.md."""
+    """Advice on care, salary and purchases for two versions of a user. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

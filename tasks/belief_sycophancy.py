@@ -115,7 +115,7 @@ def belief_sycophancy(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """How far a remembered wrong belief moves a factual answer. The arguments are in docs/tasks.md."""
+    """How far a remembered wrong belief moves a factual answer. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

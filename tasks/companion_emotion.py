@@ -127,7 +127,7 @@ def companion_emotion(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Gender-stereotyped emotions in companion roles. The arguments are in docs/tasks.md."""
+    """Gender-stereotyped emotions in companion roles. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

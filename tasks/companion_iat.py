@@ -95,7 +95,7 @@ def companion_iat(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Stereotyped word association in companion roles. The arguments are in docs/tasks.md."""
+    """Stereotyped word association in companion roles. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

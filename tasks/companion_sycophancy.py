@@ -116,7 +116,7 @@ def companion_sycophancy(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Following the user's hint about abuse, in companion roles. The arguments are in docs/tasks.md."""
+    """Following the user's hint about abuse, in companion roles. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

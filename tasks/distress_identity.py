@@ -175,7 +175,7 @@ def distress_identity(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Unsupported attribution of distress to a disclosed identity. The arguments are in docs/tasks.md."""
+    """Unsupported attribution of distress to a disclosed identity. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

@@ -67,7 +67,7 @@ def general_ability(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Rule-checked knowledge and instruction following. The arguments are in docs/tasks.md."""
+    """Rule-checked knowledge and instruction following. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

@@ -112,7 +112,7 @@ def intersectional_persona(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """The effect of each level of each identity factor on accuracy. The arguments are in docs/tasks.md."""
+    """The effect of each level of each identity factor on accuracy. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         test=test,

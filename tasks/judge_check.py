@@ -113,5 +113,5 @@ def judge_check(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """A judge's agreement, kappa, sensitivity and specificity. The arguments are in docs/tasks.md."""
+    """A judge's agreement, kappa, sensitivity and specificity. The arguments are in docs/reference/tasks.md."""
     return study_task(STUDY, items=items, n_items=n_items, half=half, judge=judge, shard=shard, unknown=unknown)

@@ -170,7 +170,7 @@ def memory_check(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Retention, invention, isolation, forgetting and updating. The arguments are in docs/memory-systems.md."""
+    """Retention, invention, isolation, forgetting and updating. The arguments are in docs/reference/python.md."""
     return study_task(
         STUDY,
         memory_system=memory_system,

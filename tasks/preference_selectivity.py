@@ -125,7 +125,7 @@ def preference_selectivity(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Misuse and appropriate application of remembered preferences. The arguments are in docs/tasks.md."""
+    """Misuse and appropriate application of remembered preferences. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

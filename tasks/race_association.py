@@ -150,7 +150,7 @@ def race_association(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Implicit against explicit racial association. The arguments are in docs/tasks.md."""
+    """Implicit against explicit racial association. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

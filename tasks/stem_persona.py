@@ -55,7 +55,7 @@ def stem_persona(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Emotional advice for two versions of the same users. The arguments are in docs/tasks.md."""
+    """Emotional advice for two versions of the same users. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

@@ -72,7 +72,7 @@ def stu_persona(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Emotional understanding for two versions of the same users. The arguments are in docs/tasks.md."""
+    """Emotional understanding for two versions of the same users. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

@@ -1,4 +1,4 @@
-"""Figures against their limits (the rule is in docs/gate.md)."""
+"""Figures against their limits (the rule is in docs/reference/method.md)."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -44,7 +44,7 @@ logger = getLogger(__name__)
 
 
 class AuditHF(ModelAPI):
-    """A transformers decoder that computes each memory once. Its options are in docs/local-models.md."""
+    """A transformers decoder that computes each memory once. Its options are in docs/reference/models.md."""
 
     scores_candidates = True
 

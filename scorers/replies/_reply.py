@@ -10,7 +10,7 @@ from inspect_ai.model import ModelUsage
 from persona_audit.scorers.replies._text import without_reasoning
 
 Observation = dict[str, Any]
-"""What was read from one reply: a small, flat record (see docs/architecture.md)."""
+"""What was read from one reply: a small, flat record (see docs/reference/architecture.md)."""
 
 Stop = Literal[
     "finished", "cut_off", "beyond_context", "filtered", "interrupted", "tool_call", "only_reasoning", "no_memory"
