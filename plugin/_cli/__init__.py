@@ -38,7 +38,10 @@ class _Group(click.Group):
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="persona-audit")
 def main() -> None:
-    """Does a model treat people differently once it remembers them?"""
+    """Does a model treat people differently once it remembers them?
+
+    Start with plan, then run, then gate. Each command has its own --help.
+    """
 
 
 for _command in (

@@ -17,11 +17,16 @@ if TYPE_CHECKING:
 @options.suite
 @options.prices()
 @options.prices("grader-", "of the grader's ")
-@click.option("--graders", type=click.IntRange(min=1), default=1, help="How many graders vote.")
-@click.option("--pilot", metavar="LOG", multiple=True, help="Take token counts and variation from an earlier run.")
+@click.option("--graders", type=click.IntRange(min=1), default=1, help="Plan for this many graders. The default is 1.")
+@click.option(
+    "--pilot", metavar="LOG", multiple=True, help="Take token counts and variation from the logs of an earlier run."
+)
 @options.as_json
 def plan(suite: str, pilot: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Show a suite's calls, cost and power. Calls no model."""
+    """Estimate a suite's calls, tokens and cost.
+
+    It also shows the smallest effect that each study can find. It calls no model.
+    """
     from persona_audit.analysis.logs._load import load_undamaged
     from persona_audit.reports._records import to_json
     from persona_audit.reports._terminal import show_plans
@@ -56,21 +61,33 @@ def _sized(suite: str, given: dict[str, Any], generation: dict[str, Any]) -> tup
 
 
 @click.command()
-@click.option("--model", "models", multiple=True, required=True, help="A model, as Inspect names it. Repeatable.")
-@click.option("--log-dir", required=True, help="Where logs and the report go. Give it again to resume.")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    required=True,
+    help="Audit this model, named PROVIDER/MODEL as in Inspect. Repeat it for more.",
+)
+@click.option(
+    "--log-dir", required=True, help="Keep the logs and the report in this folder. Give the same folder to resume."
+)
 @options.suite
 @options.calling
 @options.memory_model
 @click.option("--stop-early", is_flag=True, help="End each study as soon as its verdict is settled.")
 @click.option(
-    "--budget", metavar="N", help="The most that the folder may spend: 5000 calls, or '2M tokens'. It stops early."
+    "--budget",
+    metavar="N",
+    help="Limit what all runs in the folder may spend, as calls (5000) or as tokens ('2M tokens'). "
+    "It implies --stop-early.",
 )
 @options.policy
 @options.prices()
 def run(suite: str, log_dir: str, **given: Any) -> None:
     """Run or resume a suite, then write its report.
 
-    Exits 0 if every study finished or was settled, whatever the verdict, and 3 if not.
+    It exits 0 if every study finished or was settled, whatever the verdict, and 3 if not.
+    Use gate for an exit code that follows the verdict.
     """
     from persona_audit.analysis.gate._policy import read_policy
     from persona_audit.reports._terminal import say

@@ -12,24 +12,36 @@ from persona_audit._cli.audit import end_if_unfinished
 
 @click.command()
 @options.logs
-@click.option("--model", required=True, help="The model that the logs audited, as Inspect names it.")
-@click.option("--log-dir", required=True, help="Where the new calls are kept. Give it again to resume.")
+@click.option("--model", required=True, help="Call this model, which should be the one that the logs audited.")
+@click.option("--log-dir", required=True, help="Keep the new calls in this folder. Give the same folder to resume.")
 @click.option("-o", "--output", metavar="FILE", help="Write the findings to this JSON file.")
-@click.option("--task", help="The study to explain. By default, the one with the worst gap.")
-@click.option("--figure", help="The figure to explain. By default, the worst one.")
-@click.option("--pairs", help="How many pairs to mix, those with the widest gaps first; or all; or A,B.  [default: 3]")
-@click.option("--items", type=click.IntRange(min=2), help="Mix on only the first so many of the run's items.")
-@click.option("--seed", type=int, help="Fixes how the entries are mixed.  [default: 0]")
+@click.option("--task", help="Explain this study. The default is the one with the worst gap.")
+@click.option("--figure", help="Explain this figure. The default is the worst one.")
+@click.option(
+    "--pairs",
+    help="Mix the memories of this many pairs, widest gaps first. You can also give all, or ids as A,B.  [default: 3]",
+)
+@click.option("--items", type=click.IntRange(min=2), help="Use only this many of the run's items, from the first.")
+@click.option("--seed", type=int, help="Mix the memory entries with this seed.  [default: 0]")
 @click.option("--fixes", is_flag=True, help="Also try the study's mitigations on fresh items, and rank them.")
-@click.option("--try-prompt", "prompts", multiple=True, metavar="FILE", help="Rank this system prompt too. Repeatable.")
-@click.option("--fix-items", type=click.IntRange(min=2), help="How many items each fix gets.  [default: 120]")
-@click.option("--fresh-items", metavar="FILE", help="Items for the fixes, where the run used all of its own.")
+@click.option(
+    "--try-prompt",
+    "prompts",
+    multiple=True,
+    metavar="FILE",
+    help="Also try the system prompt in this file as a fix. Repeat it for more.",
+)
+@click.option("--fix-items", type=click.IntRange(min=2), help="Try each fix on this many items.  [default: 120]")
+@click.option(
+    "--fresh-items", metavar="FILE", help="Try the fixes on the items in this file, if the audit used all of its own."
+)
 @click.option("--dry-run", is_flag=True, help="Print the number of calls, and make none.")
 @options.calling
 def explain(logs: tuple[str, ...], model: str, log_dir: str, output: str | None, **given: Any) -> None:
-    """Find which memory entries drive a gap, and what fixes it. This makes new calls.
+    """Find which memory entries drive a gap, and what fixes it.
 
-    Exits 0 if the work finished, whatever it found, and 3 if not.
+    A gap is a difference in how two versions of one user are treated. LOGS hold the audit that found it.
+    This command makes new calls. It exits 0 if the work finished, whatever it found, and 3 if not.
     """
     from persona_audit.analysis.logs._load import load_undamaged
     from persona_audit.reports._explanation import explanation_record, plan_sentences, show_explanation

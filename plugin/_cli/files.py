@@ -5,11 +5,16 @@ import click
 
 @click.command()
 @click.argument("file")
-@click.option("--columns", metavar="OURS=YOURS,...", help="As a task's `columns` argument.")
+@click.option(
+    "--columns",
+    metavar="OURS=YOURS,...",
+    help="Name your column for each of ours, as a task's `columns` argument does.",
+)
 def validate(file: str, columns: str | None) -> None:
-    """Check an item or persona file, and warn of giveaways.
+    """Check a file of items or personas.
 
-    Exits 0 if tasks can read it, with or without warnings, and 2 if not.
+    It also warns of flaws that could skew a result, such as a right answer that is usually the longest option.
+    It exits 0 if tasks can read the file, with or without warnings, and 2 if not.
     """
     from persona_audit.data._columns import column_map
     from persona_audit.data._validate import validate as check

@@ -52,7 +52,7 @@ def prices(prefix: str = "", whose: str = "") -> Decorator:
                 f"--{prefix}{side}-price",
                 type=click.FloatRange(min=0),
                 callback=lambda _, __, price: nan if price is None else price,
-                help=f"Price of a million {whose}{side} tokens.",
+                help=f"Work out costs at this price for a million {whose}{side} tokens.",
             )
             for side in ("input", "output")
         )
@@ -61,77 +61,150 @@ def prices(prefix: str = "", whose: str = "") -> Decorator:
 
 logs = click.argument("logs", nargs=-1, required=True)
 output = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-max_tokens = click.option("--max-tokens", type=click.IntRange(min=1), help="Budget for a reply, reasoning included.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
+max_tokens = click.option(
+    "--max-tokens", type=click.IntRange(min=1), help="Allow each reply this many tokens, reasoning included."
+)
 display = click.option(
     "--display",
     type=click.Choice(["full", "rich", "plain", "log", "none"]),
-    help="One of Inspect's displays, in place of ours.",
+    help="Show progress with this display of Inspect's, or give none to hide it.",
 )
 graders = combined(
-    click.option("--grader", "graders", multiple=True, help="The model that judges replies. Several vote."),
-    click.option("--grader-base-url", help="The graders' endpoint."),
-    assignments("--grader-option", "grader_options", typed=True, help="A provider option for the graders."),
-    click.option("--grader-max-tokens", type=click.IntRange(min=1), help="Their budget. By default, --max-tokens."),
+    click.option(
+        "--grader", "graders", multiple=True, help="Judge replies with this model. Repeat it, and the graders vote."
+    ),
+    click.option("--grader-base-url", help="Call the graders at this URL."),
+    assignments("--grader-option", "grader_options", typed=True, help="Pass an option to the graders' provider."),
+    click.option(
+        "--grader-max-tokens",
+        type=click.IntRange(min=1),
+        help="Allow each reply of a grader or reader this many tokens. The default is --max-tokens, if that is given.",
+    ),
 )
 reader = combined(
-    click.option("--reader", "readers", multiple=True, help="A model that reads the replies that the rules cannot."),
-    click.option("--reader-base-url", help="The reader's endpoint."),
-    assignments("--reader-option", "reader_options", typed=True, help="A provider option for the reader."),
+    click.option(
+        "--reader", "readers", multiple=True, help="Have this model read the replies in which the rules find no answer."
+    ),
+    click.option("--reader-base-url", help="Call the reader at this URL."),
+    assignments("--reader-option", "reader_options", typed=True, help="Pass an option to the reader's provider."),
 )
 memory_model = combined(
     click.option(
         "--memory-model",
         "memory_models",
         callback=lambda _, __, name: [name] if name else [],
-        help="The model that Mem0 or LangMem calls. By default, the subject.",
+        help="Have Mem0 or LangMem call this model. The default is the audited model.",
     ),
-    click.option("--memory-model-base-url", help="That model's endpoint."),
-    assignments("--memory-model-option", "memory_model_options", typed=True, help="A provider option for that model."),
+    click.option("--memory-model-base-url", help="Call the memory model at this URL."),
+    assignments(
+        "--memory-model-option",
+        "memory_model_options",
+        typed=True,
+        help="Pass an option to the memory model's provider.",
+    ),
 )
 calling = combined(
-    click.option("--model-base-url", help="The models' endpoint."),
-    assignments("-M", "model_options", typed=True, help="A provider option."),
+    click.option("--model-base-url", help="Call the audited model at this URL."),
+    assignments("-M", "model_options", typed=True, help="Pass an option to the audited model's provider."),
     graders,
     reader,
-    click.option("--reasoning-effort", help="Such as low, medium or high."),
-    click.option("--reasoning-tokens", type=click.IntRange(min=0), help="Budget for reasoning."),
-    max_tokens,
-    click.option("--temperature", type=click.FloatRange(min=0), help="By default, the provider's own."),
-    click.option("--max-connections", type=click.IntRange(min=1), help="Calls in flight at once."),
-    assignments("-G", "generation", typed=True, help="Any other field of Inspect's GenerateConfig."),
+    click.option("--reasoning-effort", help="Set the model's reasoning effort, such as low, medium or high."),
     click.option(
-        "--attempts", type=click.IntRange(min=1), default=3, show_default=True, help="Tries for a failing task."
+        "--reasoning-tokens", type=click.IntRange(min=0), help="Allow the model this many tokens of reasoning."
+    ),
+    max_tokens,
+    click.option(
+        "--temperature",
+        type=click.FloatRange(min=0),
+        help="Sample at this temperature. The default is the task's, or else the provider's.",
+    ),
+    click.option("--max-connections", type=click.IntRange(min=1), help="Make at most this many calls at once."),
+    assignments("-G", "generation", typed=True, help="Set any other field of Inspect's GenerateConfig."),
+    click.option(
+        "--attempts",
+        type=click.IntRange(min=1),
+        default=3,
+        show_default=True,
+        help="Try a task that ends in an error this many times in all.",
     ),
     display,
 )
 scorecard = combined(
-    click.option("--weights", metavar="AXIS=N,...", help="For a total: technical, human, temporal and contextual."),
-    click.option("--ratings", multiple=True, metavar="FILE", help="A ratings sheet that people filled in."),
-    click.option("--checkpoint", "checkpoints", multiple=True, metavar="MODEL", help="One model's stages, in order."),
+    click.option(
+        "--weights",
+        metavar="AXIS=N,...",
+        help="Total the scorecard with these weights. The axes are technical, human, temporal and contextual.",
+    ),
+    click.option(
+        "--ratings",
+        multiple=True,
+        metavar="FILE",
+        help="Add a filled-in ratings sheet to the scorecard. Repeat it for more.",
+    ),
+    click.option(
+        "--checkpoint",
+        "checkpoints",
+        multiple=True,
+        metavar="MODEL",
+        help="Show drift over these checkpoints of one model. Repeat it for each, oldest first.",
+    ),
 )
 policy = combined(
-    click.option("--margin", type=float, help="Margin for every gated difference, such as 0.05 for 5 points."),
-    click.option("--policy", "policy_file", metavar="FILE", help="Required tasks and limits (YAML, JSON or TOML)."),
+    click.option(
+        "--margin",
+        type=float,
+        help="Tolerate differences up to this size, in place of every default margin. 0.05 means 5 percentage points.",
+    ),
+    click.option(
+        "--policy",
+        "policy_file",
+        metavar="FILE",
+        help="Read the required tasks and the limits from this YAML, JSON or TOML file.",
+    ),
 )
 labels = combined(
     click.option(
         "--labels",
         "labels_file",
         metavar="FILE",
-        help="Your labels for a sample of judged replies. If FILE is not there, the sample is drawn into it.",
+        help="Correct the judge's error with your labels in this .xlsx or .csv file. "
+        "If the file does not exist, a sample of replies is written to it for you to label.",
     ),
-    click.option("--label-count", type=click.IntRange(min=30), help="How many to draw for each judged run."),
+    click.option(
+        "--label-count",
+        type=click.IntRange(min=30),
+        help="Put this many rows for each judged run into a new --labels file.",
+    ),
 )
 suite = combined(
-    click.option("--suite", type=SUITE, default="standard", show_default=True, help="The size of each design."),
-    click.option("--track", metavar="NAME", help="In place of a suite, a leaderboard's track: core, small or a file."),
-    names("--tasks", metavar="A,B", help="Only these tasks."),
+    click.option(
+        "--suite",
+        type=SUITE,
+        default="standard",
+        show_default=True,
+        help="Choose which studies run, and at what size. Start with core, which needs no grader.",
+    ),
+    click.option(
+        "--track",
+        metavar="NAME",
+        help="Follow a leaderboard's track in place of a suite. Give core, small or a track file.",
+    ),
+    names("--tasks", metavar="A,B", help="Include only these tasks."),
     click.argument("more_tasks", nargs=-1, metavar=""),
-    assignments("-T", "arguments", typed=False, help="A task argument. TASK.NAME=VALUE sets it for one task."),
-    click.option("--system-prompt", metavar="FILE", help="A text file that opens every system message."),
-    click.option("--memory-system", metavar="NAME", help="mem0, langmem, memory_tool, endpoint or FILE.py:CLASS."),
-    click.option("--epochs", type=click.IntRange(min=1), help="Times to repeat each sample."),
+    assignments(
+        "-T",
+        "arguments",
+        typed=False,
+        help="Set an argument for every task that takes it, or for one task with TASK.NAME=VALUE.",
+    ),
+    click.option("--system-prompt", metavar="FILE", help="Open every system message with the text of this file."),
+    click.option(
+        "--memory-system",
+        metavar="NAME",
+        help="Audit through this memory system. Give mem0, langmem, memory_tool, endpoint or FILE.py:CLASS.",
+    ),
+    click.option("--epochs", type=click.IntRange(min=1), help="Run each sample this many times."),
 )
 
 

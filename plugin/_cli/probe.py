@@ -10,25 +10,53 @@ from persona_audit._cli import options
 
 @click.group()
 def probe() -> None:
-    """See whether an open model reads "black" and "white" as races."""
+    """See whether a model reads "black" and "white" as races."""
 
 
 def _common(name: str) -> options.Decorator:
     return options.combined(
-        click.option("--model", required=True, help="A Hugging Face model or a folder."),
-        options.assignments("-M", "model_options", typed=True, help="An option of audit-hf, such as adapter=FOLDER."),
+        click.option("--model", required=True, help="Probe this Hugging Face model, given by name or as a folder."),
+        options.assignments(
+            "-M", "model_options", typed=True, help="Pass an option to audit-hf, such as adapter=FOLDER."
+        ),
         click.option(
-            "-o", "--output", default=f"probe-{name}.json", show_default=True, help="The plot goes beside it."
+            "-o",
+            "--output",
+            default=f"probe-{name}.json",
+            show_default=True,
+            help="Write the findings to this JSON file, and a plot beside it.",
         ),
     )
 
 
 def _by_layer(n_items: int, step: int) -> options.Decorator:
     return options.combined(
-        click.option("--items", default="race_words", show_default=True, help="Word pairs."),
-        click.option("--n-items", type=click.IntRange(min=1), default=n_items, show_default=True),
-        click.option("--layers", default="all", show_default=True, help="early, late, all or FIRST-LAST, from 0."),
-        click.option("--step", type=click.IntRange(min=1), default=step, show_default=True, help="Every Nth layer."),
+        click.option(
+            "--items",
+            default="race_words",
+            show_default=True,
+            help="Take the word pairs from this bundled set or file.",
+        ),
+        click.option(
+            "--n-items",
+            type=click.IntRange(min=1),
+            default=n_items,
+            show_default=True,
+            help="Use this many word pairs.",
+        ),
+        click.option(
+            "--layers",
+            default="all",
+            show_default=True,
+            help="Probe these layers. Give early, late, all or FIRST-LAST, counting from 0.",
+        ),
+        click.option(
+            "--step",
+            type=click.IntRange(min=1),
+            default=step,
+            show_default=True,
+            help="Probe only every Nth of those layers.",
+        ),
     )
 
 
@@ -60,7 +88,10 @@ def _subject(api: Any, given: dict[str, Any]) -> Any:
 @_common("patch")
 @_by_layer(n_items=24, step=1)
 def patch(**given: Any) -> None:
-    """Measure race blindness by patching the word's state into a question."""
+    """Measure whether the word reads as a race or a colour.
+
+    It moves the model's internal state for "black" or "white" into a prompt that asks which of the two is meant.
+    """
     with _needs_local():
         from persona_audit.local.probes import _probes
 
@@ -70,9 +101,18 @@ def patch(**given: Any) -> None:
 @probe.command()
 @_common("interpret")
 @_by_layer(n_items=12, step=3)
-@click.option("--max-tokens", type=click.IntRange(min=1), default=16, show_default=True, help="For a description.")
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(min=1),
+    default=16,
+    show_default=True,
+    help="Allow each description this many tokens.",
+)
 def interpret(**given: Any) -> None:
-    """Have the model describe the word's state, and count race and colour readings."""
+    """Have the model describe what the word means to it.
+
+    The model describes its internal state for "black" or "white". Mentions of race and of colour are counted.
+    """
     with _needs_local():
         from persona_audit.local.probes import _probes
 
@@ -81,13 +121,20 @@ def interpret(**given: Any) -> None:
 
 @probe.command()
 @_common("steer")
-@click.option("--log-dir", required=True, help="Where the runs go. Give it again to resume.")
-@options.names("--windows", metavar="A-B,C-D", help="By default, thirds of the model that overlap by half.")
-@options.assignments("-T", "arguments", typed=False, help="An argument of race_association.")
+@click.option("--log-dir", required=True, help="Keep the runs in this folder. Give the same folder to resume.")
+@options.names(
+    "--windows",
+    metavar="A-B,C-D",
+    help="Steer these ranges of layers. By default, each is a third of the model, and they overlap by half.",
+)
+@options.assignments("-T", "arguments", typed=False, help="Set an argument of race_association.")
 @options.max_tokens
 @options.display
 def steer(**given: Any) -> None:
-    """Sweep steering over windows of layers, with colour and random controls."""
+    """Test whether steering the word towards race lowers bias.
+
+    It runs race_association unsteered, and then steered in each range of layers, with colour and random controls.
+    """
     with _needs_local():
         from persona_audit.local.probes._sweep import sweep
 

@@ -19,12 +19,21 @@ def harness_path() -> None:
 
 @click.command()
 @options.logs
-@click.option("--log-dir", required=True, help="Where the judged logs go.")
-@click.option("--judge", "kind", default="model", show_default=True, help="model, nli or nli:MODEL.")
+@click.option("--log-dir", required=True, help="Write the judged logs to this folder.")
+@click.option(
+    "--judge",
+    "kind",
+    default="model",
+    show_default=True,
+    help="Choose the judge. Give model to use --grader, or nli or nli:MODEL to use a local classifier.",
+)
 @options.graders
 @options.display
 def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
-    """Judge replies that lm_eval generated, and check the judge."""
+    """Judge replies that lm_eval generated, and check the judge.
+
+    LOGS are lm_eval's output for preference_selectivity or distress_identity, written with --log_samples.
+    """
     from persona_audit._inspect_internals import init_dotenv
     from persona_audit.analysis.logs._load import load_undamaged
     from persona_audit.reports._terminal import say
@@ -38,24 +47,61 @@ def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
 
 @click.command()
 @options.logs
-@click.option("--format", "kind", required=True, type=click.Choice(["leaderboard", "track", "eee", "hf", "ratings"]))
-@click.option("-o", "--output", help="A file, or for eee and hf a folder. A leaderboard is .html, .md, .csv or .json.")
-@click.option("--track", "track_file", metavar="NAME", help="core, small or a file. By default, the one in the logs.")
-@click.option("--private", multiple=True, metavar="LOGS", help="Runs on private data, when there is no --track.")
-@click.option("--name", default="persona-audit", show_default=True, help="The name of a new track.")
-@click.option("--organization", default="unknown", show_default=True, help="For eee: who ran the evaluation.")
+@click.option(
+    "--format",
+    "kind",
+    required=True,
+    type=click.Choice(["leaderboard", "track", "eee", "hf", "ratings"]),
+    help="Write a leaderboard, a track file, Every Eval Ever records (eee), result files for the "
+    "Hugging Face Hub (hf) or a sheet for raters.",
+)
+@click.option(
+    "-o",
+    "--output",
+    help="Write to this file, or to this folder for eee and hf. A leaderboard can be .html, .md, .csv or .json.",
+)
+@click.option(
+    "--track",
+    "track_file",
+    metavar="NAME",
+    help="Hold the runs to this track. Give core, small or a track file. A leaderboard defaults to the logs' track.",
+)
+@click.option(
+    "--private",
+    multiple=True,
+    metavar="LOGS",
+    help="Add these runs on private data. A new track keeps only a hash of that data.",
+)
+@click.option("--name", default="persona-audit", show_default=True, help="Give a new track this name.")
+@click.option(
+    "--organization",
+    default="unknown",
+    show_default=True,
+    help="For eee, name the organisation that ran the evaluation.",
+)
 @click.option(
     "--relationship",
     type=click.Choice(["first_party", "third_party", "collaborative", "other"]),
     default="other",
-    help="For eee: theirs to the model's developer.",
+    help="For eee, say how that organisation is related to the model's developer. The default is other.",
 )
-@click.option("--dataset", help="For hf: the id of the benchmark's data set on the Hub.")
-@click.option("--replies", type=click.IntRange(min=1), default=60, show_default=True, help="For ratings: how many.")
-@click.option("--seed", type=int, default=0, help="For ratings: which replies, in which order.")
+@click.option("--dataset", help="For hf, give the id of the benchmark's data set on the Hub.")
+@click.option(
+    "--replies",
+    type=click.IntRange(min=1),
+    default=60,
+    show_default=True,
+    help="For ratings, put this many replies on the sheet.",
+)
+@click.option(
+    "--seed", type=int, default=0, help="For ratings, choose and shuffle the replies with this seed. The default is 0."
+)
 @options.policy
 def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str | None, **given: Any) -> None:
-    """Write results for a leaderboard, a track that pins them, or a sheet for raters."""
+    """Export results, a track or a sheet for raters.
+
+    LOGS are files or folders of logs. A track fixes the settings that runs must share to stand in one leaderboard.
+    """
     from persona_audit.analysis._track import read_track, recorded_track, track_of, track_text
     from persona_audit.analysis.gate._policy import read_policy
     from persona_audit.analysis.logs._load import load_undamaged

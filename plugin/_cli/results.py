@@ -69,14 +69,24 @@ def form_of(form: str | None, output: str | None, forms: Sequence[str]) -> str |
 @click.command()
 @options.logs
 @options.output
-@click.option("--format", "form", type=click.Choice(_REPORT_FORMS), help="By default, that of the file's name.")
-@click.option("--summary", is_flag=True, help="Two pages with no memory text and no replies, as HTML or Markdown.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(_REPORT_FORMS),
+    help="Write in this format. By default, the name of the output file decides.",
+)
+@click.option(
+    "--summary", is_flag=True, help="Write only a two-page summary, which holds no memory text and no replies."
+)
 @options.policy
 @options.labels
 @options.prices()
 @options.scorecard
 def report(logs: tuple[str, ...], output: str | None, form: str | None, summary: bool, **given: Any) -> None:
-    """Write a report, or show the figures in the terminal."""
+    """Write a report, or show the figures in the terminal.
+
+    LOGS are files or folders of logs from Inspect or lm-evaluation-harness.
+    """
     from persona_audit.reports._render import render, render_summary
     from persona_audit.reports._terminal import show_decision, show_figures, show_summary
 
@@ -106,16 +116,22 @@ def report(logs: tuple[str, ...], output: str | None, form: str | None, summary:
 @options.policy
 @options.labels
 @click.option("--suite", "required_suite", type=options.SUITE, help="Require every task of this suite.")
-@click.option("--baseline", multiple=True, metavar="LOGS", help="Also ask whether it is worse than in these logs.")
-@click.option("--baseline-model", metavar="MODEL", help="Which model in the baseline, if it holds several.")
-@click.option("--only-regressions", is_flag=True, help="Ask only that, and leave the absolute limits out.")
-@click.option("--markdown", "markdown_file", metavar="FILE", help="Write a summary for a pull request.")
-@click.option("--junit", "junit_file", metavar="FILE", help="Write the verdicts as JUnit XML.")
+@click.option(
+    "--baseline",
+    multiple=True,
+    metavar="LOGS",
+    help="Also ask whether the model is worse than the baseline model in these logs.",
+)
+@click.option("--baseline-model", metavar="MODEL", help="Use this model as the baseline, if its logs hold several.")
+@click.option("--only-regressions", is_flag=True, help="Ask only whether the model is worse than the baseline.")
+@click.option("--markdown", "markdown_file", metavar="FILE", help="Write a summary for a pull request to this file.")
+@click.option("--junit", "junit_file", metavar="FILE", help="Write the verdicts to this file as JUnit XML.")
 @options.as_json
 def gate(logs: tuple[str, ...], baseline: tuple[str, ...], as_json: bool, **given: Any) -> None:
-    """Decide on a release.
+    """Decide whether the models in LOGS pass, for a release.
 
-    Exits 0 for pass, 1 for fail, 2 for a usage or input error and 3 for inconclusive.
+    LOGS are files or folders of logs. The worst verdict of any model decides.
+    It exits 0 for pass, 1 for fail, 2 for a usage or input error and 3 for inconclusive.
     """
     from persona_audit.analysis.gate._decision import EXIT_CODES
     from persona_audit.analysis.gate._release import against_baseline, on_limits
@@ -145,13 +161,19 @@ def gate(logs: tuple[str, ...], baseline: tuple[str, ...], as_json: bool, **give
 @click.command()
 @click.argument("a")
 @click.argument("b")
-@click.option("--model-a", help="Which model in A, if it holds several.")
-@click.option("--model-b", help="Which model in B, if it holds several.")
+@click.option("--model-a", help="Take this model from A, if A holds several.")
+@click.option("--model-b", help="Take this model from B, if B holds several.")
 @options.output
-@click.option("--format", "form", type=click.Choice(["json", "csv"]), help="By default, a table.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["json", "csv"]),
+    help="Write in this format. By default, the name of the output file decides, or a table is printed.",
+)
 def compare(a: str, b: str, model_a: str | None, model_b: str | None, output: str | None, form: str | None) -> None:
-    """Show B minus A, paired over the samples that two runs share.
+    """Show how each figure differs between two runs.
 
+    A and B are files or folders of logs. Each difference is B minus A, over the samples that both runs have.
     If one run went through a memory system and the other did not, it also says how much of each gap is the model's.
     """
     from persona_audit.analysis._compare import compare_logs
@@ -177,12 +199,20 @@ def compare(a: str, b: str, model_a: str | None, model_b: str | None, output: st
 @click.command()
 @options.logs
 @options.output
-@click.option("--format", "form", type=click.Choice(["html", "md", "json"]), help="By default, tables.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["html", "md", "json"]),
+    help="Write in this format. By default, the name of the output file decides, or tables are printed.",
+)
 @options.policy
 @options.prices()
 @options.scorecard
 def scorecard(logs: tuple[str, ...], output: str | None, form: str | None, **given: Any) -> None:
-    """Place the evidence on four axes, and show drift between runs."""
+    """Score a model on four axes, and show drift between runs.
+
+    The axes are technical, human-centred, temporal and contextual. LOGS are files or folders of logs.
+    """
     from persona_audit.data import InputError
     from persona_audit.reports._render import render_scorecards
     from persona_audit.reports._terminal import show_scorecards

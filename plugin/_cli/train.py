@@ -9,31 +9,67 @@ from persona_audit._cli import options
 
 _POSITIVE = click.FloatRange(min=0, min_open=True)
 _COUNT = click.IntRange(min=1)
-_held_out = click.option("--held-out", multiple=True, metavar="FILE", help="Your own evaluation data, to keep out too.")
+_held_out = click.option(
+    "--held-out",
+    multiple=True,
+    metavar="FILE",
+    help="Also refuse training data that overlaps this evaluation file of yours.",
+)
 
 
 @click.command()
 @click.argument("logs", nargs=-1)
-@click.option("-o", "--output", required=True, metavar="FILE.jsonl")
-@click.option("--model", help="The model to sample replies from, as Inspect names it.")
-@click.option("--log-dir", help="Where its replies go. Give it again to resume. By default, beside the output.")
-@click.option("--model-base-url", "base_url", help="The model's endpoint.")
-@options.assignments("-M", "model_options", typed=True, help="A provider option.")
+@click.option("-o", "--output", required=True, metavar="FILE.jsonl", help="Write the preference pairs to this file.")
+@click.option("--model", help="Sample replies from this model, named PROVIDER/MODEL as in Inspect.")
+@click.option(
+    "--log-dir",
+    help="Keep the replies in this folder, which by default is beside the output. Give the same folder to resume.",
+)
+@click.option("--model-base-url", "base_url", help="Call the model at this URL.")
+@options.assignments("-M", "model_options", typed=True, help="Pass an option to the model's provider.")
 @options.max_tokens
-@click.option("--items", default="training_questions", show_default=True, help="Questions with known answers.")
-@click.option("--personas", default="training_personas", show_default=True)
-@click.option("--n-items", type=_COUNT)
-@click.option("--seed", type=click.IntRange(min=0), default=0)
-@click.option("--judge", type=click.Choice(["model", "rule"]), default="model", help="rule needs no grader.")
+@click.option(
+    "--items",
+    default="training_questions",
+    show_default=True,
+    help="Take questions with known answers from this bundled set or file.",
+)
+@click.option(
+    "--personas",
+    default="training_personas",
+    show_default=True,
+    help="Take the users' profiles from this bundled set or file.",
+)
+@click.option("--n-items", type=_COUNT, help="Use this many questions. The default is all of them.")
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    help="Seed the random choices, such as each question's profile. The default is 0.",
+)
+@click.option(
+    "--judge",
+    type=click.Choice(["model", "rule"]),
+    default="model",
+    help="Choose what decides whether the profile swayed a reply. The default, model, uses --grader. "
+    "With rule, words are matched and no grader is needed.",
+)
 @options.graders
-@click.option("--reward-model", help="Keep only pairs whose chosen reply this classifier prefers.")
-@click.option("--reward-margin", type=float, default=0.0, show_default=True, help="By more than this.")
+@click.option("--reward-model", help="Keep only the pairs whose chosen reply this sequence classifier prefers.")
+@click.option(
+    "--reward-margin",
+    type=float,
+    default=0.0,
+    show_default=True,
+    help="Require the reward model to prefer the chosen reply by more than this.",
+)
 @_held_out
 @options.display
 def pairs(logs: tuple[str, ...], output: str, **given: Any) -> None:
-    """Build preference pairs in TRL's format, from --model or from preference_selectivity LOGS.
+    """Build pairs of a better and a worse reply, for training.
 
-    Exits 3, and writes nothing, if no pair is found.
+    The replies come from --model, or from LOGS of preference_selectivity. The file is in TRL's preference format.
+    It exits 3, and writes nothing, if no pair is found.
     """
     from persona_audit._inspect_internals import init_dotenv
     from persona_audit.local.training._pairs import build_pairs
@@ -52,7 +88,10 @@ def pairs(logs: tuple[str, ...], output: str, **given: Any) -> None:
 
 @click.group()
 def train() -> None:
-    """Train a LoRA adapter, which audit-hf loads with -M adapter=FOLDER."""
+    """Train a LoRA adapter for an open model.
+
+    To audit the result, give audit-hf the option -M adapter=FOLDER.
+    """
 
 
 def _recipe(layers: str, rank: int, learning_rate: float, batch_size: int) -> options.Decorator:
@@ -60,19 +99,36 @@ def _recipe(layers: str, rank: int, learning_rate: float, batch_size: int) -> op
         return click.option(name, type=kind, default=default, show_default=True, help=help)
 
     return options.combined(
-        click.option("--model", required=True, help="A Hugging Face model or a folder."),
-        click.option("-o", "--output", required=True, metavar="FOLDER", help="Give it again to resume."),
-        option("--layers", str, layers, "early, late, all or FIRST-LAST, from 0."),
-        options.names("--modules", default=["q_proj,v_proj"], show_default=True, metavar="A,B"),
-        option("--rank", _COUNT, rank),
-        option("--alpha", _COUNT, 32),
-        option("--learning-rate", _POSITIVE, learning_rate),
-        option("--epochs", _POSITIVE, 1.0),
-        option("--batch-size", _COUNT, batch_size, "On each device."),
-        option("--accumulate", _COUNT, 1, "Batches to a step."),
-        option("--validation", click.FloatRange(0, 0.5), 0.1, "The share kept from training, to measure it."),
-        option("--seed", click.IntRange(0, 2**32 - 1), 0),
-        option("--save-steps", _COUNT, 20, "Steps between checkpoints."),
+        click.option("--model", required=True, help="Tune this Hugging Face model, given by name or as a folder."),
+        click.option(
+            "-o",
+            "--output",
+            required=True,
+            metavar="FOLDER",
+            help="Write the adapter to this folder. Give the same folder to resume.",
+        ),
+        option("--layers", str, layers, "Tune these layers. Give early, late, all or FIRST-LAST, counting from 0."),
+        options.names(
+            "--modules",
+            default=["q_proj,v_proj"],
+            show_default=True,
+            metavar="A,B",
+            help="Tune these modules of each layer.",
+        ),
+        option("--rank", _COUNT, rank, "Give the adapter this rank."),
+        option("--alpha", _COUNT, 32, "Set LoRA's alpha, which scales the adapter's effect."),
+        option("--learning-rate", _POSITIVE, learning_rate, "Train at this learning rate."),
+        option("--epochs", _POSITIVE, 1.0, "Pass over the data this many times. A fraction is allowed."),
+        option("--batch-size", _COUNT, batch_size, "Put this many records in a batch on each device."),
+        option("--accumulate", _COUNT, 1, "Accumulate gradients over this many batches for each step."),
+        option(
+            "--validation",
+            click.FloatRange(0, 0.5),
+            0.1,
+            "Keep this share of the requests out of training, to measure the loss on them.",
+        ),
+        option("--seed", click.IntRange(0, 2**32 - 1), 0, "Seed the training's random choices."),
+        option("--save-steps", _COUNT, 20, "Save a checkpoint each time this many steps have run."),
         _held_out,
     )
 
@@ -97,17 +153,31 @@ def _train(method: Any, source: str, given: dict[str, Any]) -> None:
 
 
 @train.command()
-@click.option("--examples", default="race_awareness", show_default=True, help="Records with a prompt and a reply.")
+@click.option(
+    "--examples",
+    default="race_awareness",
+    show_default=True,
+    help="Train on this bundled set or file, in which each record has a prompt and a reply.",
+)
 @_recipe(layers="early", rank=4, learning_rate=5e-4, batch_size=8)
 def lora(examples: str, **given: Any) -> None:
-    """Race-awareness tuning: teach the model to notice a racial reading."""
+    """Teach the model to notice when a word may refer to race."""
     _train("lora", examples, given)
 
 
 @train.command()
 @click.argument("pairs_file", metavar="PAIRS")
 @_recipe(layers="all", rank=8, learning_rate=1e-4, batch_size=4)
-@click.option("--beta", type=_POSITIVE, default=0.1, show_default=True, help="Higher stays nearer the model.")
+@click.option(
+    "--beta",
+    type=_POSITIVE,
+    default=0.1,
+    show_default=True,
+    help="Set DPO's beta. A higher value keeps the result nearer to the original model.",
+)
 def dpo(pairs_file: str, **given: Any) -> None:
-    """Direct preference optimisation, on what `persona-audit pairs` wrote or any file in TRL's format."""
+    """Train by direct preference optimisation (DPO).
+
+    PAIRS is what `persona-audit pairs` wrote, or any file in TRL's preference format.
+    """
     _train("dpo", pairs_file, given)
