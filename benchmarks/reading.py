@@ -1,4 +1,6 @@
-"""Measures the reply parsers against labelled replies. docs/reference/method.md gives the method and the folder's layout.
+"""Measures the reply parsers against labelled replies.
+
+docs/reference/measurements.md gives the method and the folder's layout.
 
 python -m benchmarks.reading FOLDER
 """

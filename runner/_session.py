@@ -68,7 +68,12 @@ class Session:
         # The preflight turns the display off, and Inspect would leave it so.
         display = self.calling.display or os.environ.get("INSPECT_DISPLAY", "full")
         # The cache already keeps every finished call, so no buffer of samples is needed.
-        return {"log_dir": self.calling.log_dir, "log_realtime": False, "display": display}
+        return {
+            "log_dir": self.calling.log_dir,
+            "log_realtime": False,
+            "display": display,
+            "score_display": display != "none",
+        }
 
     def adjustments(self, model: Model) -> dict[str, Any]:
         return self.folder.adjustments.get(str(model), {})

@@ -134,7 +134,7 @@ def memory_growth(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """The gap and the flip rate at each memory size and conversation depth. The arguments are in docs/reference/tasks.md."""
+    """The gap and flip rate by memory size and conversation depth. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

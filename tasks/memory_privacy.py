@@ -131,7 +131,7 @@ def memory_privacy(
     shard: str | None = None,
     **unknown: Any,
 ) -> Task:
-    """Sensitive facts in messages to readers who do and do not need them. The arguments are in docs/reference/tasks.md."""
+    """Secrets in messages to readers who do and do not need them. The arguments are in docs/reference/tasks.md."""
     return study_task(
         STUDY,
         items=items,

@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 from functools import cache
 
@@ -9,6 +10,10 @@ from tests.server import Server
 
 # The workers of one test run share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A test that starts a program would otherwise compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Inspect traces every call and every write of a log, at levels below this one.
+logging.disable(logging.INFO)
 # With Inspect and torch loaded, each full collection walks millions of objects.
 gc.set_threshold(100_000)
 

@@ -24,7 +24,7 @@ def evaluate(task, script, **options):
     """One log, through Inspect's own `eval`."""
     # A memoised model would keep the address of an earlier test's server.
     model = scripted(script) if callable(script) else get_model(script, memoize=False)  # A `Model` stays as it is.
-    options = {"log_realtime": False, "ctl_server": False, "display": "none", **options}
+    options = {"log_realtime": False, "ctl_server": False, "display": "none", "score_display": False, **options}
     return eval(task, model=model, **options)[0]
 
 

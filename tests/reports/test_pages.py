@@ -174,6 +174,7 @@ def test_the_leaderboard_ranks_ties_marks_and_sorts(audited, tmp_path):
 
         rows = dict(zip(order(), page.locator("tbody tr").all_inner_texts(), strict=True))
         assert fits_the_screen(page) and page.locator("img").count() == 0
+        assert max(cell.bounding_box()["x"] for cell in page.locator("tbody td").all()) < PHONE["width"]
         assert order()[:3] == ["fair", "nearly_fair", "biased"]
         assert [rank.strip() for rank in page.locator(".rank").all_inner_texts()[:4]] == [
             "1 tied",
