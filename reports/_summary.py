@@ -12,7 +12,7 @@ from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._validity import blockers
 from persona_audit.analysis.gate._verdict import StudyVerdict
 from persona_audit.reports._plots import Axis
-from persona_audit.scorers.figures._figure import POINTS, RATE
+from persona_audit.scorers.figures._figure import POINTS, RATE, Rule
 from persona_audit.tasks._catalog import suite_members
 
 # With these, the longest summary fits two printed pages.
@@ -79,6 +79,8 @@ class Finding:
         if self.study.run and self.study.run.look:
             likely = f"The study stopped early, so the size is rough and may be overstated. {likely}"
         if verdict.outcome == "fail":
+            beyond = verdict.rule.fails_beyond
+            asked = asked if beyond is None else describe(figure, Rule(beyond)) if beyond else "zero"
             return f"{likely}. It must be {asked}, and clearly is not."
         if verdict.outcome == "pass":
             return f"{likely}. It is {asked}, as required."
