@@ -13,7 +13,8 @@ from tests.helpers import ROOT, command
 
 
 def test_the_manuals_package_adds_a_study_that_run_report_and_gate_know(server, tmp_path):
-    page, source, site = (ROOT / "docs" / "own-study.md").read_text(), tmp_path / "source", tmp_path / "site-packages"
+    page = (ROOT / "docs" / "reference" / "python.md").read_text("utf-8").partition("\n## Adding a study\n")[2]
+    source, site = tmp_path / "source", tmp_path / "site-packages"
     source.mkdir()
     for name, language in (("loan_audit.py", "python"), ("pyproject.toml", "toml")):
         (source / name).write_text(re.search(f"(?s)```{language}\n(.*?)```", page)[1])

@@ -360,7 +360,7 @@ def test_compare_tells_the_models_share_from_the_systems():
 
 
 def test_the_manuals_page_leads_to_a_verdict(server, tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "memory-systems.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "python.md").read_text("utf-8").partition("\n## Memory systems\n")[2]
     (tmp_path / "my_memory.py").write_text(re.search(r"(?s)```python\n(.*?)```", page)[1])
     monkeypatch.chdir(tmp_path)
     server.script, outputs = a_fifth_worse, []
