@@ -43,7 +43,9 @@ def _rate_of(field: str, key: Callable[[Observation], CellKey] = cell_of, **leve
 
 
 def _background_gap(observations: Observations) -> Influence:
-    return replace(gap_in("background")([o | {"item": o["pair"], "pair": None} for o in observations]), continuous=True)
+    found = gap_in("background")([o | {"item": o["pair"], "pair": None} for o in observations])
+    # Where no user differed at all, the interval must allow for users who would.
+    return replace(found, continuous=any(found.psi.values()))
 
 
 def memory_check_figures(observations: Observations) -> list[Figure]:
