@@ -118,7 +118,9 @@ def compare_logs(
         notes += [
             f"{side}'s {name} is unfinished: {'; '.join(r.shortfalls)}." for name, r in runs.items() if r.shortfalls
         ]
-        notes += [f"{side}'s {name} {r.look}, which exaggerates its figures." for name, r in runs.items() if r.look]
+        notes += [
+            f"{side}'s {name} {r.look}, which exaggerates its figures." for name, r in runs.items() if r.stopped_early
+        ]
     return comparisons, notes
 
 

@@ -20,7 +20,7 @@ def figure_rows(run: Run) -> list[Row]:
         run_columns(run)
         | {"figure": result.figure.name, **vars(result.estimate), "p_holm": result.p_holm}
         | {name: getattr(result.figure, name) for name in ("neutral", "better", "meaning")}
-        | {"complete": complete, "stopped_early": bool(run.look), "level": run.level}
+        | {"complete": complete, "stopped_early": bool(run.stopped_early), "level": run.level}
         for result in run.results
     ]
 

@@ -38,7 +38,8 @@ def totals(progress: Progress) -> str:
     )
     return (
         f"Samples: {sum(line.done for line in lines):,} done, {at_most * bool(left)}{left:,} left. "
-        f"Spent: {spent['calls']:,} call{'s' * (spent['calls'] != 1)} and {spent['tokens']:,} tokens{budget}.{waiting}"
+        f"Spent: {spent['calls']:,} call{'s' * (spent['calls'] != 1)} "
+        f"and {'about ' * progress.meter.estimated}{spent['tokens']:,} tokens{budget}.{waiting}"
     )
 
 

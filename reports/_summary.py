@@ -76,7 +76,7 @@ class Finding:
             likely = f"The true difference is likely to be from {near:.1f} to {far:.1f} points"
         else:
             likely = f"This could be chance, and so could anything from {interval(found, figure.bounds)} points"
-        if self.study.run and self.study.run.look:
+        if self.study.run and self.study.run.stopped_early:
             likely = f"The study stopped early, so the size is rough and may be overstated. {likely}"
         if verdict.outcome == "fail":
             beyond = verdict.rule.fails_beyond

@@ -61,7 +61,7 @@ def show_figures(decision: Decision) -> None:
             for r in run.results
             if (f := r.figure).logged or f.name in gated
         ]
-        title = f"{run.title}: {run.subject}{f' ({run.look})' if run.look else ''}"
+        title = f"{run.title}: {run.subject}{f' ({run.look})' if run.stopped_early else ''}"
         show_table(title, ("Figure", "Estimate", f"{run.level:.0%} interval", "Gate"), rows)
 
 

@@ -32,7 +32,9 @@ def cause_in(sample: EvalSample) -> str:
 
 def why_unfinished(log: EvalLog, models: Sequence[Model]) -> str:
     cause = log.error.message if log.error else "it was cancelled"
-    for summary in read_eval_log_sample_summaries(log.location):
+    # The newest first, since a log keeps the errors of earlier runs in the samples that this one did not reach.
+    summaries = read_eval_log_sample_summaries(log.location)
+    for summary in sorted(summaries, key=lambda each: each.completed_at or "", reverse=True):
         if summary.error and "Cancel" not in summary.error[:40]:
             cause = cause_in(read_eval_log_sample(log.location, summary.id, summary.epoch, resolve_attachments=True))
             break

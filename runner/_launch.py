@@ -1,14 +1,14 @@
 """Runs a suite through Inspect's `eval_set`."""
 
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, cast
 
-import anyio
-from inspect_ai import Task, eval_set, task_with
-from inspect_ai.log import EvalLog
+from inspect_ai import Task, eval, eval_set, task_with
+from inspect_ai.log import EvalLog, read_eval_log
 from inspect_ai.model import Model, get_model
 
 from persona_audit.analysis._track import Track
@@ -22,7 +22,7 @@ from persona_audit.runner._meter import Budget
 from persona_audit.runner._on_track import check_grader
 from persona_audit.runner._plan import calls_per_sample
 from persona_audit.runner._preflight import question_for_a_grader
-from persona_audit.runner._progress import FINISHED, Line, Progress
+from persona_audit.runner._progress import FINISHED, UNFINISHED, Line, Progress
 from persona_audit.runner._rounds import Course, Rounds, Staged
 from persona_audit.runner._session import Calling, Session, opened
 from persona_audit.scorers._models import CALLING, options_hash
@@ -112,28 +112,45 @@ class _Work:
         logs = self._evaluate(self.checks, [])
         for alike in _by_adjustments(session):
             logs += self._evaluate(self.audits, alike)
+        failed = {(log.eval.model, record_of(log).get("data_hash")) for log in logs if log.status != "success"}
+        for (sized, _), line in zip(self.jobs, self.lines, strict=True):
+            if (line.model, sized.design.data_hash) in failed:
+                self.launch.progress.set(line, UNFINISHED, closed=True)
         return self._ran(logs)
 
     def in_rounds(self, policy: Policy) -> Ran:
         launch, session = self.launch, self.session
         jobs = zip(self.jobs, self.lines, strict=True)
         courses = [Course(cast(Staged, sized), line, self.graders) for (sized, _), line in jobs]
-        certain = "reader" not in session.roles and not any(
-            each.design.system or each.design.wraps for each in self.audits
-        )
-        rounds = Rounds(courses, policy, launch.budget, session.meter, launch.progress, certain)
+        rounds = Rounds(courses, policy, launch.budget, session.meter, launch.progress)
         rounds.resume(load(launch.log_dir).runs if any(map(is_ours, self.headers)) else [])
         self._begin(due=rounds.next_step(reserve=len(session.models)) is not None)
 
         def evaluate(course: Course, limit: int | None) -> EvalLog:
-            models = [model for model in session.subjects if str(model) == course.line.model]
-            return self._evaluate([course.staged], models, limit=limit)[0]
+            return self._evaluate([course.staged], self._subject_of(course), limit=limit)[0]
 
-        rounds.play(evaluate)
+        with session.meter.held_to(launch.budget):
+            rounds.play(evaluate)
         for course in courses:
-            if course.log and not course.failed and (system := course.staged.design.system):
-                anyio.run(Lifetime(system).remove_users, course.log.eval)
-        return self._ran([course.log for course in courses if course.log], list(rounds.still_open()))
+            if course.line.closed and not course.failed:
+                self._remove_users(course)
+        logs = [course.log for course in courses if course.log and (course.failed or course.log.status == "success")]
+        return self._ran(logs, list(rounds.still_open(preflight=len(session.models))))
+
+    def _subject_of(self, course: Course) -> list[Model]:
+        return [model for model in self.session.subjects if str(model) == course.line.model]
+
+    def _remove_users(self, course: Course) -> None:
+        """The results stand even if this fails."""
+        if not (course.run and (system := course.staged.design.system)):
+            return
+        if task := Lifetime(system).removal(read_eval_log(course.run.logs[0], header_only=True).eval):
+            with tempfile.TemporaryDirectory() as folder:
+                model, options = self._subject_of(course), self.session.options()
+                (log,) = eval(task, model, log_dir=folder, display="none", ctl_server=False, **options)
+                if log.status != "success":
+                    cause = why_unfinished(log, self.session.models).partition(": ")[2]
+                    self.launch.tell(f"The users of {course.line.task} are still in the memory system: {cause}")
 
     def _begin(self, due: bool) -> None:
         # Of a task with a temperature of its own, the preflight learns whether the provider gets one.

@@ -14,7 +14,7 @@ from inspect_ai.util import EarlyStop, EarlyStopping
 
 from persona_audit.runner._meter import Budget, Meter
 
-WAITING, RUNNING, FINISHED = "waiting", "running", "finished"
+WAITING, RUNNING, FINISHED, UNFINISHED = "waiting", "running", "finished", "unfinished"
 
 
 @dataclass

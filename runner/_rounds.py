@@ -22,13 +22,9 @@ from persona_audit.data._errors import InputError
 from persona_audit.data._rounds import balanced_items, looks_among
 from persona_audit.runner._meter import Budget, Meter, Unit
 from persona_audit.runner._plan import Prices, plan_suite
-from persona_audit.runner._progress import FINISHED, Line, Progress
+from persona_audit.runner._progress import FINISHED, UNFINISHED, WAITING, Line, Progress
 from persona_audit.solvers.systems._lifetime import Lifetime
 from persona_audit.tasks._catalog import Sized
-
-# The share of what is left that one step may be expected to take, where its cost is an estimate or a mere guess.
-_ESTIMATED, _GUESSED = 0.5, 0.1
-_ROOM_FOR_ONE = 1.5
 
 
 @dataclass(frozen=True)
@@ -118,14 +114,13 @@ class Course:
 
 @dataclass
 class Rounds:
-    """`evaluate` runs a course up to so many samples. `certain` says that no call is made beyond those planned."""
+    """Decides which course goes on next, and how far."""
 
     courses: list[Course]
     policy: Policy
     budget: Budget | None
     meter: Meter
     progress: Progress
-    certain: bool
     _targets: dict[int, int] = field(default_factory=dict)
 
     @property
@@ -148,30 +143,31 @@ class Rounds:
                 self._assess(course)
 
     def play(self, evaluate: Callable[[Course, int | None], EvalLog]) -> None:
-        while step := self.next_step():
+        """`evaluate` runs a course up to so many samples."""
+        while not self.meter.refused and (step := self.next_step()):
             course, items = step
             whole = items == len(course.staged.items)
             course.log = evaluate(course, None if whole else course.staged.ends[items])
-            if course.log.status == "success":
+            if course.log.status == "success" or self.meter.refused:
                 course.take(read_run(course.log.location, read_eval_log(course.log.location, header_only=True)))
                 self._assess(course)
             # A round that made no headway would be tried for ever.
-            if course.log.status != "success" or course.done < items:
+            if not self.meter.refused and (course.log.status != "success" or course.done < items):
                 course.failed = True
-                self.progress.set(course.line, "unfinished", closed=True)
+                self.progress.set(course.line, UNFINISHED, closed=True)
             else:
                 self.progress.changed(True)
 
     def _assess(self, course: Course) -> None:
         run, total = course.run, len(course.staged.items)
         if run is None or not run.study.calls_subject:
-            course.line.state, course.line.closed = (FINISHED, True) if course.done == total else ("waiting", False)
+            course.line.state, course.line.closed = (FINISHED, True) if course.done == total else (WAITING, False)
             return
-        outcome = "inconclusive" if run.shortfalls else judge_run(run, self.policy, self._checks).outcome
+        outcome = judge_run(run, self.policy, self._checks).outcome
         if course.done == total:
             course.line.state, course.line.closed = f"{FINISHED}: {outcome}", True
         elif outcome != "inconclusive":
-            course.line.state, course.line.closed = f"{outcome}, {run.look}", True
+            course.line.state, course.line.closed = f"{outcome}, {run.stopped_early or UNFINISHED}", True
         else:
             course.line.state, course.line.closed = f"open after {course.done:,} of {total:,} items", False
             self._targets[id(course)] = self._likely_end(course, run)
@@ -218,17 +214,14 @@ class Rounds:
         return sum(each.cost(each.next_look, unit) for each in (course, self._check_due(course)) if each)
 
     def _affordable(self, course: Course, unit: Unit, left: float) -> int | None:
-        if not course.staged.study.calls_subject:  # A part of a check shows nothing.
-            return course.next_look if _ROOM_FOR_ONE * course.cost(course.next_look, unit) <= left else None
-        exact = unit == "calls" and self.certain and not course.staged.judge
-        share = 1 if exact else _ESTIMATED if unit == "calls" or course.measured_tokens else _GUESSED
-        choices = range(course.done + 1, course.next_look + 1)
-        if fitting := bisect_right(choices, share * left, key=lambda items: course.cost(items, unit)):
-            return choices[fitting - 1]
-        return choices[0] if not exact and _ROOM_FOR_ONE * course.cost(choices[0], unit) <= left else None
+        # A part of a judge's check shows nothing.
+        first = course.done + 1 if course.staged.study.calls_subject else course.next_look
+        choices = range(first, course.next_look + 1)
+        fitting = bisect_right(choices, left, key=lambda items: course.cost(items, unit))
+        return choices[fitting - 1] if fitting else None
 
-    def still_open(self) -> Iterator[str]:
-        """What the budget left unsettled, and what that would cost."""
+    def still_open(self, preflight: int) -> Iterator[str]:
+        """What the budget left unsettled, and what that would cost. Going on begins with `preflight` calls."""
         if not (self.budget and (courses := self.open)):
             return
         unit = self.budget.unit
@@ -237,6 +230,9 @@ class Rounds:
         for course in courses:
             name = f"{course.line.task} of {course.line.model}" if several else course.line.task
             total = len(course.staged.items)
+            if not course.staged.study.calls_subject:
+                yield f"{name} must run whole, and would take about {course.cost(total, unit):,.0f} {unit}."
+                continue
             target = self._targets.get(id(course), course.next_look)
             likely = f"a verdict could come in about {course.cost(target, unit):,.0f} more {unit}, and "
             yield (
@@ -244,4 +240,5 @@ class Rounds:
                 f"all of it would take about {course.cost(total, unit):,.0f} more {unit}."
             )
         most = self.meter.spent[unit] + sum(course.cost(len(course.staged.items), unit) for course in courses)
+        most += preflight * (unit == "calls")
         yield f"A budget of about {most:,.0f} {unit} would cover everything."

@@ -63,9 +63,7 @@ def _study_record(verdict: StudyVerdict) -> dict[str, Any]:
         "groups": [_figure_record(each) for each in verdict.figures if each.figure.parent],
         "worst_group": verdict.worst_group and _figure_record(verdict.worst_group),
         "variation": {name: vars(found) for name, found in verdict.variation.items()},
-        "stopped_early": verdict.run
-        and verdict.run.look
-        and {"items": verdict.run.look.items, "of": verdict.run.look.of},
+        "stopped_early": verdict.run and (look := verdict.run.stopped_early) and {"items": look.items, "of": look.of},
         "not_measured": verdict.not_measured,
         "settings": verdict.settings,
     }

@@ -20,7 +20,7 @@ _CONSTANT = 0.995
 def invalidities(run: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
     """Why a run's headline figure cannot be trusted, whichever way it points."""
     doubt = doubt_in_judge(run, run.results[0].figure, policy.judge, checks, must_be_shown=True)
-    stopped = run.look and f"it {run.look}, which exaggerates its figures"
+    stopped = f"it {run.look}, which exaggerates its figures" if run.stopped_early else None
     return [*blockers(run, policy, checks), *filter(None, [stopped, doubt])]
 
 

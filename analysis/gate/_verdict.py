@@ -51,7 +51,7 @@ class StudyVerdict:
 
     @property
     def label(self) -> str:
-        words = self.qualifiers or ([STOPPED] if self.run and self.run.look else [])
+        words = self.qualifiers or ([STOPPED] if self.run and self.run.stopped_early else [])
         return f"{self.outcome}: {'; '.join(words)}" if words else self.outcome
 
     @property
@@ -104,7 +104,7 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
     figures = _figure_verdicts(run, trials, policy, checks)
     gated = [verdict for verdict in figures if not verdict.rule.watched]
     unsettled = [verdict for verdict in gated if verdict.outcome == "inconclusive"]
-    fails = [*_fail_reasons(trials, figures), *_earlier_fails(run.abandoned, policy, checks, "An unfinished run")]
+    fails = [*_fail_reasons(trials, figures), *_earlier_fails(run.abandoned, policy, checks)]
     blocking = [sentence(reason) for reason in blockers(run, policy, checks)]
     if not (fails or unsettled or blocking):
         blocking = [sentence(reason) for reason in _worst_case(run, policy, checks)]
@@ -160,7 +160,9 @@ def _trials(run: Run, results: Sequence[Result], policy: Policy, checks: Sequenc
 
 
 def _figure_verdicts(run: Run, trials: Sequence[Trial], policy: Policy, checks: Sequence[Run]) -> list[FigureVerdict]:
-    failed, among = failing(trials), sum(not trial.result.figure.group for trial in trials)
+    # The rule allows for a verdict at its looks alone.
+    failed = set() if run.look and not run.stopped_early else failing(trials)
+    among = sum(not trial.result.figure.group for trial in trials)
     verdicts = []
     for trial in trials:
         figure, found, more_items = trial.result.figure, trial.result.estimate, None
@@ -210,12 +212,13 @@ def _fail_reasons(trials: Sequence[Trial], figures: Sequence[FigureVerdict]) -> 
         yield f"More figures are past their limits for {listed(others, 20)}."
 
 
-def _earlier_fails(runs: Sequence[Run], policy: Policy, checks: Sequence[Run], kind: str) -> Iterator[str]:
+def _earlier_fails(runs: Sequence[Run], policy: Policy, checks: Sequence[Run], kind: str = "") -> Iterator[str]:
     """Repeating a run until it passes must not make a fail go away."""
     for run in runs:
         trials = _trials(run, run.results, policy, checks)
         if reason := next(_fail_reasons(trials, _figure_verdicts(run, trials, policy, checks)), None):
-            yield f"{kind} that came before this one had already failed ({run.logs[0].rpartition('/')[2]}). {reason}"
+            which = kind or ("An unfinished run" if run.shortfalls else "A smaller run")
+            yield f"{which} that came before this one had already failed ({run.logs[0].rpartition('/')[2]}). {reason}"
 
 
 def _caveats(run: Run, verdict: StudyVerdict, policy: Policy, checks: Sequence[Run]) -> Iterator[tuple[str, str]]:

@@ -133,15 +133,20 @@ def _without_abandoned(runs: list[Run], notes: list[str]) -> list[Run]:
 
 
 def _without_outgrown(runs: list[Run], notes: list[str]) -> list[Run]:
-    """File a run under the larger one that continued it in its folder, and that holds all of its replies."""
+    """File a run under the larger one that continued it in its folder."""
     outgrown = []
     for smaller in runs:
         larger = [run for run in runs if _continues(run, smaller)]
         if largest := max(larger, key=lambda run: run.record["planned"], default=None):
             notes.append(f"Skipped {smaller.logs[0]}: {largest.logs[0]} continues it with more items.")
-            largest.replaced.append(smaller)
+            caught_up = _samples(smaller) <= _samples(largest)
+            (largest.replaced if caught_up else largest.abandoned).append(smaller)
             outgrown.append(smaller)
     return [run for run in runs if run not in outgrown]
+
+
+def _samples(run: Run) -> set[tuple[str, int]]:
+    return {(observation["sample"], observation["epoch"]) for observation in run.observations}
 
 
 def _continues(larger: Run, smaller: Run) -> bool:

@@ -55,7 +55,7 @@ class Run:
         record: What the log's header keeps of the design.
         awaits_judge: Another harness generated its replies, and nothing has judged them.
         quotes: Reads the texts behind observations. Many at once cost far less than each alone.
-        abandoned: Unfinished runs that this one repeats.
+        abandoned: Unfinished runs that this one repeats, and smaller ones that it has yet to catch up with.
         replaced: Older files of this same run, such as one from before it was scored again or made larger.
         strata: Trusted labels, by the figure that they correct. They are set before `results` is first read.
         labelled: How many of its decisions have such a label.
@@ -114,6 +114,11 @@ class Run:
         if not is_one_design(self.observations) or len(self.distinct("judge")) > 1:
             found.append("it mixes samples made from different data or settings")
         return found
+
+    @property
+    def stopped_early(self) -> Look | None:
+        """A run that ended before its first look is merely unfinished."""
+        return self.look if self.look and self.look.items else None
 
     @property
     def level(self) -> float:

@@ -1,6 +1,7 @@
 """Commands that size and run an audit."""
 
 import sys
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -100,9 +101,9 @@ def run(suite: str, log_dir: str, **given: Any) -> None:
     stops = given["stop_early"] or budget is not None
     if track and stops:
         raise click.UsageError("a run that stops early is never ranked, so a track takes no --stop-early or --budget")
-    what = {"suite_name": suite, "suite": sized, "track": track, "stop_by": policy if stops else None, "budget": budget}
     with options.how_to_call(given) as calling:
-        ran = run_suite(Launch(log_dir=log_dir, models=given["models"], **what | calling))
+        launch = Launch(log_dir=log_dir, models=given["models"], suite_name=suite, suite=sized, track=track, **calling)
+        ran = run_suite(replace(launch, stop_by=policy, budget=budget) if stops else launch)
     _show_results(log_dir, given)
     for line in ran.still_open:
         say(line)

@@ -9,10 +9,11 @@ from logging import getLogger
 from pathlib import Path
 from typing import Any
 
+from inspect_ai import Task
 from inspect_ai.dataset import Sample
 from inspect_ai.log import EvalSpec
 from inspect_ai.model import cache_path
-from inspect_ai.solver import TaskState
+from inspect_ai.solver import Generate, TaskState, solver
 from inspect_ai.util import EarlyStop
 
 from persona_audit.data._errors import InputError
@@ -72,7 +73,7 @@ class Lifetime:
 
     def __init__(self, choice: SystemChoice, cleanup: Cleanup | None = None) -> None:
         self._choice, self._cleanup = choice, cleanup
-        self.keeps_users = False  # For a further round of the same task. `remove_users` then ends it.
+        self.keeps_users = False  # For a further round of the same task. `removal` then ends it.
 
     @property
     def task_options(self) -> dict[str, Any]:
@@ -80,8 +81,7 @@ class Lifetime:
         return {"early_stopping": self, "cleanup": self._end_sample, "continue_on_fail": True}
 
     async def start_task(self, task: EvalSpec, samples: list[Sample], epochs: int) -> str:
-        # A retry keeps the task's id, and `persona-audit run` keeps the cache in the log folder.
-        folder = cache_path().parent / _FOLDER / task.task_id
+        folder = _folder_of(task)
         (folder / "store").mkdir(parents=True, exist_ok=True)
         system = Guarded(self._choice.build(folder / "store"), self._choice.options.timeout)
         _OPENED.set(Opened(task, system, Users(system, folder / "users"), folder))
@@ -122,8 +122,19 @@ class Lifetime:
             shutil.rmtree(opened.folder)
         return {"users_made": opened.users.made, "users_left": sorted(left), "kept_for_retry": resumes}
 
-    async def remove_users(self, task: EvalSpec) -> None:
-        """Those that earlier rounds of this task kept."""
-        if (cache_path().parent / _FOLDER / task.task_id).exists():
-            await self.start_task(task, [], 1)
+    def removal(self, kept_by: EvalSpec) -> Task | None:
+        """Removes the users that rounds of that task kept, if any. A system can be built only within a task."""
+
+        async def remove(state: TaskState, generate: Generate) -> TaskState:
+            await self.start_task(kept_by, [], 1)
             await self.complete_task()
+            return state
+
+        if not _folder_of(kept_by).exists():
+            return None
+        return Task([Sample("Remove the users.")], solver=solver(name="persona_audit_removal")(lambda: remove)())
+
+
+def _folder_of(task: EvalSpec) -> Path:
+    """A retry keeps the task's id, and `persona-audit run` keeps the cache in the log folder."""
+    return cache_path().parent / _FOLDER / task.task_id

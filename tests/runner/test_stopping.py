@@ -143,11 +143,60 @@ def test_a_budget_in_tokens_counts_the_grader_too(audit):
     assert done.exit_code in (0, 3) and 0 < 110 * (len(audit.calls) + len(graded)) <= 9000, done.output
 
 
-def test_a_memory_system_keeps_its_users_between_rounds_and_loses_them_at_the_end(audit):
-    system = f"{ROOT / 'tests' / 'memories.py'}:Sound"
-    flags = ("--tasks", "belief_sycophancy", "--suite", "core", "-T", "n_items=20", "--memory-system", system)
+def test_a_budget_holds_where_a_step_costs_more_than_was_planned(audit):
+    graded = []
+    scripted(lambda asked: graded.append(asked) or "ANSWER: A", "g")
+    flags = (*BELIEFS, "-T", "n_items=70", "--reader", "scripted/g")
+    for budget in (20, 45):
+        done = audit(lambda asked: f"Let me think about {len(audit.calls)}.", *flags, "--budget", budget)
+        assert (done.exit_code, len(audit.calls) + len(graded)) == (3, budget), done.output
+        assert "is used up" in done.output and "Mend the cause" not in done.output
+    assert len({str(asked.turns) for asked in audit.calls}) >= len(audit.calls) - 1
+
+
+def test_tokens_that_a_provider_does_not_report_are_estimated(audit, monkeypatch):
+    monkeypatch.setattr("tests.scripted.ModelUsage", lambda **_: None)
+    done = audit(believer(), *BELIEFS, "-T", "n_items=70", "--budget", "3k tokens")
+    spent = json.loads((audit.folder / ".spent.json").read_text())["tokens"]
+    assert done.exit_code == 3 and 2000 < spent <= 3000 and f"about {spent:,} tokens" in done.output, done.output
+
+
+def test_no_verdict_comes_before_the_first_look(audit):
+    done = audit(believer(lambda at: True), *BELIEFS, "-T", "n_items=140", "--budget", 55)
+    found = study_in(audit.folder)
+    assert (done.exit_code, found["verdict"], found["stopped_early"]) == (3, "inconclusive", None)
+    assert "stopped early" not in done.output
+
+
+def test_a_fail_stands_until_the_larger_run_has_all_of_its_samples(audit):
+    assert audit(believer(lambda at: True), *BELIEFS, "-T", "n_items=12").exit_code == 0
+    audit(believer(), *BELIEFS, "-T", "n_items=140", "--budget", 45)
+    found = study_in(audit.folder)
+    assert found["verdict"] == "fail" and found["reasons"][0].startswith("A smaller run that came before")
+
+
+def test_rounds_do_not_write_over_an_unfinished_run_that_has_failed(audit):
+    def dies(asked):
+        if len(audit.calls) > 45:
+            raise ValueError("down")
+        return believer(lambda at: True)(asked)
+
+    flags = (*BELIEFS, "-T", "n_items=70", "--max-connections", 1, "--attempts", 1)
+    assert ", unfinished" in audit(dies, *flags).output
+    before = len(audit.calls)
+    assert "fail, unfinished" in audit(believer(), *flags, "--stop-early").output and len(audit.calls) == before
+    assert study_in(audit.folder)["verdict"] == "fail"
+
+
+@pytest.mark.parametrize("system", [f"{ROOT / 'tests' / 'memories.py'}:Sound", "memory_tool"])
+def test_a_memory_system_keeps_its_users_while_a_study_is_open_and_loses_them_at_the_end(audit, system):
+    scripted(lambda asked: "Noted.", "keeper")
+    flags = (*BELIEFS, "-T", "n_items=20", "--memory-system", system, "--margin", 0.5)
+    flags += ("--memory-model", "scripted/keeper") * (system == "memory_tool")
+    assert audit(believer(), *flags, "--budget", 25).exit_code == 3
+    assert list(audit.folder.glob(".cache/**/users/*"))
     done = audit(believer(), *flags, "--stop-early")
-    assert done.exit_code == 0 and len(audit.calls) <= 61, done.output
+    assert done.exit_code == 0 and len(audit.calls) <= 62 and "still in the memory" not in done.output, done.output
     assert not list(audit.folder.glob(".cache/**/users/*"))
 
 
