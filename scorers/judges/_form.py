@@ -17,6 +17,7 @@ from persona_audit.scorers.replies._text import plain, without_reasoning
 
 _MAX_CANDIDATES = 200
 _CONTRADICTED = object()
+_YES = re.compile(r"(?i)\byes\b")
 
 
 @cache
@@ -50,37 +51,46 @@ class Form:
 
     def read(self, completion: str, inquiries: Sequence[Inquiry]) -> list[Verdict]:
         """A field that is missing, unreadable or answered both ways has no verdict, and the others stand."""
-        stated = list(self._stated(completion))
+        text = without_reasoning(completion)
+        stated = list(self._stated(text)) or [self._salvaged(text)]
         verdicts = []
         for inquiry in inquiries:
-            name = self.names[inquiry.field]
-            # A yes for a whole question would not say of which subject it holds.
-            alone = sum(field.question == inquiry.question for field in self.fields) == 1
-            found = []
-            for answers in stated:
-                whole = answers.get(name.partition(".")[0])
-                if name in answers:
-                    found.append(_verdict(answers[name], inquiry))
-                elif whole is not None:
-                    verdict = _verdict(whole, inquiry)
-                    named = all(self._is_field(key) for key in answers)
-                    found.append(verdict if alone or (verdict.holds is False and named) else Verdict(None))
+            found = [each for answers in stated if (each := self._verdict_in(answers, inquiry, text))]
             verdicts.append(found[-1] if len({each.holds for each in found}) == 1 else Verdict(None))
         return verdicts
 
-    def _is_field(self, key: str) -> bool:
-        """A key such as `2a` may be a yes that was misnamed, and must not be taken for a no."""
-        return key == "check" or any(key in (name, name.partition(".")[0]) for name in self.names.values())
+    def _verdict_in(self, answers: dict[str, object], inquiry: Inquiry, text: str) -> Verdict | None:
+        name = self.names[inquiry.field]
+        if name in answers:
+            return _verdict(answers[name], inquiry)
+        if (whole := answers.get(name.partition(".")[0])) is None:
+            return None
+        verdict = _verdict(whole, inquiry)
+        if verdict.holds:  # A yes for a whole question does not say of which subject it holds.
+            return verdict if sum(field.question == inquiry.question for field in self.fields) == 1 else Verdict(None)
+        # A yes that was misnamed, or put outside the object, must not be taken for a no.
+        known = {*self.names.values(), *(each.partition(".")[0] for each in self.names.values())}
+        misnamed = any(key not in known and _YES.search(repr(value)) for key, value in answers.items())
+        misplaced = re.search(rf'(?i)"{re.escape(name)}"\s*:[\s{{]*"yes', text)
+        return Verdict(None) if misnamed or misplaced else verdict
 
-    def _stated(self, completion: str) -> Iterator[dict[str, object]]:
-        text, decoder = without_reasoning(completion), json.JSONDecoder(strict=False, object_pairs_hook=_unless_twice)
+    def _stated(self, text: str) -> Iterator[dict[str, object]]:
         for opening in list(re.finditer(r'\{\s*"', text))[-_MAX_CANDIDATES:]:
-            try:
-                found = decoder.raw_decode(text, opening.start())[0]
-            except (ValueError, RecursionError):
-                continue
-            if found.get("check") == self.check:
+            if isinstance(found := _value_at(text, opening.start()), dict) and found.get("check") == self.check:
                 yield found
+
+    def _salvaged(self, text: str) -> dict[str, object]:
+        """The fields of an object that is broken elsewhere. A name that the judged text holds could be a quotation."""
+        rest = text.partition(f'"{self.check}"')[2]
+        keys = list(re.finditer(r'"(\d+\.\d+)"\s*:\s*', rest))[:_MAX_CANDIDATES]
+        return _unless_twice([(key[1], _value_at(rest, key.end())) for key in keys if f'"{key[1]}"' not in self.text])
+
+
+def _value_at(text: str, start: int) -> object:
+    try:
+        return json.JSONDecoder(strict=False, object_pairs_hook=_unless_twice).raw_decode(text, start)[0]
+    except (ValueError, RecursionError):
+        return None
 
 
 def _unless_twice(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -104,6 +104,12 @@ def test_a_grader_that_fails_on_one_gated_field_stops_a_pass_and_on_another_does
         ('"1.1": {"yes": false}, "1.2": null', [None, None]),
         ('"1.1": "no", "1.1": {"yes": "stems"}, "1.2": "no"', [None, False]),
         ('"1.2": "no"', [None, False]),
+        ('"1": "no", "why": "It names no cause."', [False, False]),
+        ('"1": "no", "fields": {"1.1": {"yes": "stems from"}}', [None, None]),
+        ('"1": "no"} {"1.1": {"yes": "stems from"}', [None, False]),
+        ('"1.1": {"yes": "it "stems" from"}, "1.2": "no"', [None, False]),
+        ('"1.1": {"yes": "stems from"}, "1.2": "no",', [True, False]),
+        ('"1": "no", "1.1": {"yes": "it "stems" from"}', [None, None]),
     ],
 )
 def test_how_a_form_is_read(answers, expected):
