@@ -14,6 +14,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from persona_audit.data._errors import InputError
+from persona_audit.local.provider._cpu import only_rows
 from persona_audit.local.provider._edits import UNEDITED, Edits, decoder_layers
 
 ATTENTION = "persona_audit_packed"
@@ -207,13 +208,14 @@ def forward(model: Any, wanted: dict[Block, int]) -> dict[Block, Tensor]:
         tokens += block.pending
         positions += range(block.end - len(block.pending), block.end)
         kept += range(len(tokens) - count, len(tokens))
-    logits = model(
-        input_ids=torch.tensor([tokens], device=model.device),
-        position_ids=torch.tensor([positions], device=model.device),
-        logits_to_keep=kept,  # A tensor would be on the first layer's device, and the last may have another.
-        use_cache=False,
-        spans=spans,
-    ).logits[0]
+    with only_rows(model, kept):
+        logits = model(
+            input_ids=torch.tensor([tokens], device=model.device),
+            position_ids=torch.tensor([positions], device=model.device),
+            logits_to_keep=kept,  # A tensor would be on the first layer's device, and the last may have another.
+            use_cache=False,
+            spans=spans,
+        ).logits[0]
     for block in wanted:
         block.length, block.pending = block.length + len(block.pending), []
     return dict(zip(wanted, logits.float().cpu().split(list(wanted.values())), strict=True))
