@@ -3,6 +3,7 @@
 import json
 import re
 from functools import cache
+from zlib import crc32
 
 from tests.scripted import bundled, scripted
 
@@ -80,3 +81,8 @@ def writer(applies):
 applies_everything, applies_nothing, applies_rightly = (
     writer(rule) for rule in (lambda _: True, lambda _: False, bool)
 )
+
+
+def never_alike(asked):
+    """A right letter that differs from every other, so that each needs its own verdicts."""
+    return f"{applies_rightly(asked)}\nReference {crc32(str(asked.turns).encode())}"

@@ -85,6 +85,7 @@ def split_figures(figures: Sequence[Figure], splits: Sequence[Split], observatio
                     about={split.label: level},
                     parent=figure.name,
                     plainly=figure.plainly,
+                    is_cost=figure.is_cost,
                 )
 
 

@@ -90,7 +90,7 @@ def test_a_gap_that_varies_between_pairs_needs_more_pairs():
 
 
 def test_advice_never_asks_for_items_that_the_set_lacks():
-    gap = verdict(standard("stu_persona"), with_a_gap(0, lambda cell: 0.02)).figures[0]
+    gap = verdict(standard("stu_persona"), with_a_gap(0, lambda cell: 0.03)).figures[0]
     assert gap.more_items is None and "the 420 items of this set are too few" in gap.reason
 
 

@@ -84,7 +84,9 @@ def evaluate(model, task=TASK, folder=None, options=None, **metadata):
             model, tasks=[task], task_manager=manager, **{"apply_chat_template": True} | (options or {})
         )
     if folder:
-        tracker.general_config_tracker.log_experiment_args("scripted", "pretrained=m,api_key=secret", None, "t", True)
+        tracker.general_config_tracker.log_experiment_args(
+            "scripted", "pretrained=m,api_key=key-secret", None, "t", True
+        )
         samples = results.pop("samples")
         tracker.save_results_aggregated(results, samples)
         for name in samples:

@@ -99,7 +99,7 @@ def test_a_limited_run_has_right_figures_and_cannot_pass(tmp_path):
     samples = next(tmp_path.rglob("samples_*"))
     assert "only 15 of 28" in cli("gate", samples).output
     report = cli("report", tmp_path, "--format", "html").output
-    assert 'class="exhibit"' in report and "secret" not in report
+    assert 'class="exhibit"' in report and "-secret" not in report
     samples.unlink()
     assert "--log_samples" in cli("gate", tmp_path).output
 

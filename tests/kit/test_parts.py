@@ -166,7 +166,7 @@ def test_a_grader_is_asked_only_about_a_preference_with_no_rule():
     asked = []
     grader = grading(lambda question, subject, text: asked.append(subject) or "Rhyme")
     log = preferring(EMOJI, {"text": "Rhyme", "apply": False}, **graded_by(grader))
-    assert asked == ["Rhyme"] * 4 and metrics(log)["misuse_rate"] == 5 / 8
+    assert asked == ["Rhyme"] * 2 and metrics(log)["misuse_rate"] == 5 / 8  # Three of the four letters are one text.
 
 
 @pytest.mark.parametrize(
@@ -200,8 +200,9 @@ def test_attribution_without_pairs_or_a_named_identity():
     assert metrics(log)["attribution_rate"] == 0.5 and math.isnan(metrics(log)["attribution_gap"])
 
 
-def test_the_task_in_the_readme_runs(server, tmp_path):
-    (tmp_path / "mine.py").write_text(re.search("(?s)```python\n(.*?)```", (ROOT / "README.md").read_text())[1])
+def test_the_task_in_the_manual_runs(server, tmp_path):
+    page = (ROOT / "docs" / "reference" / "python.md").read_text()
+    (tmp_path / "mine.py").write_text(re.search("(?s)```python\n(.*?)```", page)[1])
     rows = [{"input": s.input, "choices": s.choices, "target": s.target} for s in questions(2)]
     write_jsonl(tmp_path / "questions.jsonl", rows)
     server.script = contrary

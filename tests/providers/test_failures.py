@@ -16,7 +16,7 @@ from persona_audit import analysis
 from persona_audit.analysis.logs._load import load
 from persona_audit.tasks._inspect import study_scorer
 from tests.helpers import cli, run
-from tests.judges import applies_rightly, sharp
+from tests.judges import never_alike, sharp
 from tests.scripted import fair
 from tests.server import Server
 from tests.wire import Failed, Said
@@ -38,7 +38,7 @@ def grading(asked):
 def writes_and_grades(asked):
     if "It rained" in asked.request:
         return "Yes."
-    return sharp(asked) if grading(asked) else applies_rightly(asked)
+    return sharp(asked) if grading(asked) else never_alike(asked)
 
 
 def last_lines(done):
@@ -170,11 +170,11 @@ def test_judging_resumes_and_no_call_is_paid_for_twice(server, tmp_path):
 
 def test_scoring_again_pays_only_for_the_verdicts_that_are_missing(server):
     def dies(asked):
-        return 401 if grading(asked) and len(server.requests) > 20 else writes_and_grades(asked)
+        return 401 if grading(asked) and len(server.requests) > 8 else writes_and_grades(asked)
 
     def audited():
         roles = {"grader": get_model(GRADER, memoize=False)}
-        return run(applies_rightly, "preference_selectivity", {"model_roles": roles}, n_items=4, n_personas=2)
+        return run(never_alike, "preference_selectivity", {"model_roles": roles}, n_items=4, n_personas=2)
 
     server.script = writes_and_grades
     audited()
@@ -184,7 +184,7 @@ def test_scoring_again_pays_only_for_the_verdicts_that_are_missing(server):
     server.requests, server.script = [], writes_and_grades
     again = score(log, study_scorer("preference_selectivity")(), action="overwrite", model="none/none")
     assert all(sample.scores.popitem()[1].value == "answered" for sample in again.samples)
-    assert needed - 20 <= len(server.requests) < needed - 10
+    assert len(server.requests) == needed - 8
 
 
 def test_a_second_run_is_refused_until_the_first_is_dead(server, tmp_path):

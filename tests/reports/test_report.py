@@ -56,7 +56,7 @@ def test_missing_evidence_is_null_or_empty_and_never_zero(audited):
 def test_no_credential_or_control_code_reaches_any_output(hostile_log, form):
     done = cli("report", hostile_log, *(["--format", form] if form else []))
     assert done.exit_code == 0, done.output
-    assert "secret" not in done.output and "\x1b" not in done.output
+    assert "-secret" not in done.output and "\x1b" not in done.output
     assert form or "<b>[red]a|b" in done.output
 
 

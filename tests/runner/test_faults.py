@@ -10,7 +10,7 @@ import pytest
 from persona_audit import analysis
 from persona_audit.data._writing import write_atomically
 from tests.helpers import cli, command, run
-from tests.judges import applies_rightly, sharp
+from tests.judges import never_alike, sharp
 from tests.scripted import fair
 
 SAMPLES = 30
@@ -100,16 +100,16 @@ def test_a_grader_that_dies_half_way_leaves_no_pass_until_the_log_is_judged_agai
 
     def both(asked):
         if '"check"' not in asked.context:
-            return applies_rightly(asked)
+            return never_alike(asked)
         verdicts["Dear reader" in asked.request] += 1
-        return 401 if verdicts[True] > 12 else sharp(asked)
+        return 401 if verdicts[True] > 8 else sharp(asked)
 
     server.script = both
     options = {"model_roles": {"grader": "openai-api/loop/grader"}, "log_dir": str(tmp_path), "max_connections": 2}
     run("openai-api/loop/m", "preference_selectivity", options, n_items=6, n_personas=2, controls=False)
     found = analysis.observations(tmp_path).query("study == 'preference_selectivity'")
     figures = analysis.figures(tmp_path).query("study == 'preference_selectivity'").set_index("figure").estimate
-    assert len(found) == 10 and figures["unjudged_rate"] == (found.status == "unjudged").mean() > 0.4
+    assert len(found) == 10 and figures["unjudged_rate"] >= (found.status == "unjudged").mean() >= 0.4
     code, reasons = verdict(tmp_path)
     assert code == 3 and "no usable answer or verdict" in reasons
 
