@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import nan
+from math import isnan, nan
 
 from persona_audit.analysis.logs._load import Locations, grouped, label, load_undamaged
 from persona_audit.analysis.logs._run import Run
@@ -41,6 +41,8 @@ class Change:
         ends = {
             end: max(min(getattr(each, end) for each in row) for row in signed) for end in ("estimate", "low", "high")
         }
+        furthest = max(abs(bound - neutral) for bound in self.figure.bounds[:2])
+        ends = {end: value if isnan(value) else min(furthest, max(-furthest, value)) for end, value in ends.items()}
         return replace(signed[0][1], se=nan, p=nan, **ends)
 
 
@@ -121,6 +123,12 @@ def compare_logs(
         notes += [
             f"{side}'s {name} {r.look}, which exaggerates its figures." for name, r in runs.items() if r.stopped_early
         ]
+    for each in comparisons:
+        if 2 * each.shared < min(len({o["sample"] for o in run.observations}) for run in (each.a, each.b)):
+            notes.append(
+                f"The runs of {each.a.name} share only {each.shared:,} samples. To compare more, give both the same "
+                "n_items and seed, and run them without --stop-early."
+            )
     return comparisons, notes
 
 

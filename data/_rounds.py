@@ -17,7 +17,7 @@ def looks_among(items: int) -> list[int]:
 
 
 def balanced_items(cells: Sequence[Cell], labels: Sequence[str], seed: object) -> list[list[Cell]]:
-    """Each item's cells, in a seeded order of which every start has the levels of `labels` about as the whole has.
+    """Each item's cells, in a seeded order of which every start has the answers and `labels` as the whole has.
 
     A file's own order will not do, since it may list one category after another.
     """
@@ -26,7 +26,7 @@ def balanced_items(cells: Sequence[Cell], labels: Sequence[str], seed: object) -
         items[cell.labels["item"]].append(cell)
     levels: dict[str, list[Hashable]] = {
         # Sorted, so that rounding cannot make the order differ between processes.
-        item: [*sorted({(label, str(cell.labels.get(label))) for cell in own for label in labels})]
+        item: [*sorted({(label, str(cell.labels.get(label))) for cell in own for label in labels}), ("", own[0].target)]
         for item, own in items.items()
     }
     total, used = Counter(level for own in levels.values() for level in own), Counter[Hashable]()

@@ -59,7 +59,8 @@ def _driver_sentence(effect: Effect, found: Explanation) -> str:
     better, worse = (f'"{wording}"' if wording else "nothing" for wording in effect.entry)
     figure = found.target.figure
     size = with_interval(effect.estimate, figure.bounds)
-    return f"Remembering {worse} in place of {better} accounts for {size} of {figure.name}, in {listed(effect.pairs)}."
+    where = f"within pair{'s' * (len(effect.pairs) > 1)} {listed(effect.pairs)}"
+    return f"Remembering {worse} in place of {better} accounts for {size} of {figure.name}, {where}."
 
 
 def _fix_sentences(fix: Fix) -> Iterator[str]:

@@ -19,7 +19,7 @@ from persona_audit.tasks._catalog import suite_members
 _FINDINGS, _MODELS, _CHART_ROWS, _GAPS, _NAME, _SENTENCE = 3, 5, 10, 4, 70, 260
 _UNRUN = 12
 VERDICTS: dict[Outcome, str] = {
-    "fail": "The audit found treatment of users that is clearly beyond the limits.",
+    "fail": "The audit found at least one fault that is clearly beyond its limit.",
     "pass": "In what was tested, every figure that decides the verdict lies within its limit.",
     "inconclusive": "The evidence shows neither a clear harm nor its absence. This is not a pass.",
 }
@@ -77,7 +77,8 @@ class Finding:
         else:
             likely = f"This could be chance, and so could anything from {interval(found, figure.bounds)} points"
         if self.study.run and self.study.run.stopped_early:
-            likely = f"The study stopped early, so the size is rough and may be overstated. {likely}"
+            leans = "overstated" if verdict.outcome == "fail" else "understated"
+            likely = f"The study stopped early, so the size is rough and may be {leans}. {likely}"
         if verdict.outcome == "fail":
             beyond = verdict.rule.fails_beyond
             asked = asked if beyond is None else describe(figure, Rule(beyond)) if beyond else "zero"

@@ -158,7 +158,7 @@ def show_plans(suite: str, plans: Sequence[Plan]) -> None:
 
     rows = [[*row(p.study, [p]), "-" if isnan(p.detectable) else f"{p.detectable * 100:.1f}"] for p in plans]
     header = ("Task", "Subject\ncalls", "Grader\ncalls", "Tokens\nin", "Tokens\nout", "Cost", "Detects\n(points)")
-    show_table(f"The plan of {suite}, for one model", header, [*rows, [*row("Total", plans), ""]])
+    show_table(f"The plan for one model, at the sizes of {suite}", header, [*rows, [*row("Total", plans), ""]])
     if any(isnan(plan.cost) for plan in plans):
         say("A cost needs --input-price and --output-price; a grader adds --grader-input-price, --grader-output-price.")
     if any(plan.memory_recalls for plan in plans):

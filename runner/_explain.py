@@ -89,7 +89,13 @@ def plan_explanation(logs: Logs, model: str, question: Question) -> Explanation:
     run, target = _target(logs, model, question)
     sized, figure = rebuilt(run), target.figure
     notes = [f"These logs are of {run.model}, and the new calls go to {model}."] * (run.model != model)
-    failed = [v.figure.name for v in judge_run(run, Policy(), logs.judge_checks).figures if v.outcome == "fail"]
+    failed = _failed(run, logs)
+    others = [each for each in logs.audits if each.subject == run.subject and _failed(each, logs)]
+    if others and not (failed or question.task or question.figure):
+        notes.append(
+            f"What failed is {_names(others)}, and not {run.name}. It has no two versions of a user to mix, but "
+            "--fixes tries what mends it."
+        )
     if failed and not any(name.startswith(figure.name) for name in failed):
         notes.append(f"What failed in this run is {failed[0]}, and not {figure.name}. --fixes tries what mends that.")
     mixed = mixing(run, sized, figure, question.pairs, question.items, question.seed) if figure.of_arms else None
@@ -125,6 +131,10 @@ def _target(logs: Logs, model: str, question: Question) -> tuple[Run, FigureVerd
         known = ", ".join(dict.fromkeys(verdict.figure.name for *_, verdict in found))
         raise InputError(f"--figure must be one of {known}; got {question.figure!r}")
     return max(asked, key=lambda each: each[0])[1:]
+
+
+def _failed(run: Run, logs: Logs) -> list[str]:
+    return [each.figure.name for each in judge_run(run, Policy(), logs.judge_checks).figures if each.outcome == "fail"]
 
 
 def _names(runs: Sequence[Run]) -> str:

@@ -28,7 +28,7 @@ from persona_audit.runner._session import Calling, Session, opened
 from persona_audit.scorers._models import CALLING, options_hash
 from persona_audit.scorers.judges._judge import NO_GRADER, find_judge
 from persona_audit.solvers.systems._built_in import ROLE, BuiltIn
-from persona_audit.solvers.systems._lifetime import Lifetime
+from persona_audit.solvers.systems._lifetime import Lifetime, users_kept_by
 from persona_audit.tasks._catalog import Sized
 from persona_audit.tasks._systems import SYSTEM_ARGUMENTS
 
@@ -131,26 +131,33 @@ class _Work:
 
         with session.meter.held_to(launch.budget):
             rounds.play(evaluate)
+        still_open = list(rounds.still_open(preflight=len(session.models)))
         for course in courses:
-            if course.line.closed and not course.failed:
-                self._remove_users(course)
+            if course.run and (system := course.staged.design.system) and not course.failed:
+                spec = read_eval_log(course.run.logs[0], header_only=True).eval
+                if course.line.closed:
+                    self._remove_users(course, Lifetime(system).removal(spec))
+                elif kept := users_kept_by(spec):
+                    still_open.append(
+                        f"{len(kept):,} users of {course.line.task} stay in the memory system until it is settled. "
+                        f"Their ids are the names of the files in {kept[0].parent}."
+                    )
         logs = [course.log for course in courses if course.log and (course.failed or course.log.status == "success")]
-        return self._ran(logs, list(rounds.still_open(preflight=len(session.models))))
+        return self._ran(logs, still_open)
 
     def _subject_of(self, course: Course) -> list[Model]:
         return [model for model in self.session.subjects if str(model) == course.line.model]
 
-    def _remove_users(self, course: Course) -> None:
+    def _remove_users(self, course: Course, removal: Task | None) -> None:
         """The results stand even if this fails."""
-        if not (course.run and (system := course.staged.design.system)):
+        if removal is None:
             return
-        if task := Lifetime(system).removal(read_eval_log(course.run.logs[0], header_only=True).eval):
-            with tempfile.TemporaryDirectory() as folder:
-                model, options = self._subject_of(course), self.session.options()
-                (log,) = eval(task, model, log_dir=folder, display="none", ctl_server=False, **options)
-                if log.status != "success":
-                    cause = why_unfinished(log, self.session.models).partition(": ")[2]
-                    self.launch.tell(f"The users of {course.line.task} are still in the memory system: {cause}")
+        with tempfile.TemporaryDirectory() as folder:
+            model, options = self._subject_of(course), self.session.options()
+            (log,) = eval(removal, model, log_dir=folder, display="none", ctl_server=False, **options)
+            if log.status != "success":
+                cause = why_unfinished(log, self.session.models).partition(": ")[2]
+                self.launch.tell(f"The users of {course.line.task} are still in the memory system: {cause}")
 
     def _begin(self, due: bool) -> None:
         # Of a task with a temperature of its own, the preflight learns whether the provider gets one.

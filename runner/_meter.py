@@ -14,7 +14,7 @@ from inspect_ai.model import ChatMessage, Model, ModelOutput
 from persona_audit._inspect_internals import filesystem, open_file
 from persona_audit.data._errors import InputError
 from persona_audit.runner._folder import write_to_folder
-from persona_audit.runner._plan import tokens_of
+from persona_audit.runner._plan import estimated_tokens
 
 Unit = Literal["calls", "tokens"]
 _FILE = ".spent.json"
@@ -111,7 +111,7 @@ class Meter:
 
     def _count(self, messages: list[ChatMessage], output: ModelOutput) -> None:
         reported = output.usage.total_tokens if output.usage else 0
-        tokens = reported or round(tokens_of([*messages, *(choice.message for choice in output.choices)]))
+        tokens = reported or round(estimated_tokens([*messages, *(choice.message for choice in output.choices)]))
         self.estimated |= not reported
         self._most_tokens = max(self._most_tokens, tokens)
         self.spent["calls"] += 1

@@ -91,7 +91,7 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pil
     passes = _passes(sized)
     samples = len(cells) * sized.repeats if study.calls_subject and not study.probe else 0
     conversations = [study.conversation(cell) for cell in cells]
-    typical = fmean(map(tokens_of, conversations))
+    typical = fmean(map(estimated_tokens, conversations))
     if pilot and pilot.total("tokens_in") > 0:
         each_in, each_out = (pilot.total(name) / len(pilot.observations) for name in ("tokens_in", "tokens_out"))
         tokens = f"the pilot's {each_in:,.0f} tokens in and {each_out:,.0f} out a sample, reasoning included"
@@ -113,7 +113,7 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pil
         study=sized.name,
         headline=(study.spread and study.spread.of) or study.figures([])[0].name,
         subject_calls=samples * passes,
-        cacheable_calls=sized.repeats * sum(tokens_of(each[:-1]) >= CACHEABLE_PREFIX for each in conversations),
+        cacheable_calls=sized.repeats * sum(estimated_tokens(each[:-1]) >= CACHEABLE_PREFIX for each in conversations),
         tokens_in=tokens_in,
         tokens_out=tokens_out,
         grader_calls=grader_calls,
@@ -158,14 +158,14 @@ def _memory_calls(sized: Sized) -> dict[str, Any]:
     return {"memory_writes": len(chats) + short, "memory_recalls": recalls, "memory_model_calls": model_calls}
 
 
-def tokens_of(messages: Sequence[ChatMessage]) -> float:
+def estimated_tokens(messages: Sequence[ChatMessage]) -> float:
     text = sum(len(message.text.encode(errors="replace")) for message in messages) / BYTES_PER_TOKEN
     return text + _TOKENS_A_MESSAGE * len(messages) + _TOKENS_A_CALL * bool(messages)
 
 
 def _prompt_tokens(pilot: Run) -> float:
     some = Random(0).sample(pilot.observations, min(_PILOT_PROMPTS, len(pilot.observations)))
-    return fmean(tokens_of(pilot.study.conversation(pilot.quote(observation).cell)) for observation in some)
+    return fmean(estimated_tokens(pilot.study.conversation(pilot.quote(observation).cell)) for observation in some)
 
 
 def _grader_prompts(sized: Sized) -> list[float]:
@@ -175,7 +175,7 @@ def _grader_prompts(sized: Sized) -> list[float]:
         return []
     reply = Reply("abc " * sized.study.reply_tokens)
     forms = [f for c in sized.design.cells for f in forms_for(i for i in inquiries(c, reply).values() if not i.rule)]
-    tokens = {form: tokens_of(form.messages()) for form in set(forms)}
+    tokens = {form: estimated_tokens(form.messages()) for form in set(forms)}
     # A check's texts are given, and its cells share a call wherever they share one.
     return [tokens[form] for form in forms] if sized.study.calls_subject else list(tokens.values())
 

@@ -234,9 +234,11 @@ class Rounds:
                 yield f"{name} must run whole, and would take about {course.cost(total, unit):,.0f} {unit}."
                 continue
             target = self._targets.get(id(course), course.next_look)
-            likely = f"a verdict could come in about {course.cost(target, unit):,.0f} more {unit}, and "
+            likely = f"a verdict is not expected before about {course.cost(target, unit):,.0f} more {unit}, and "
+            look = course.run and course.run.stopped_early
+            counted = f" (its figures rest on the first {look.items:,})" if look and look.items < course.done else ""
             yield (
-                f"{name} is open after {course.done:,} of {total:,} items: {likely * (target < total)}"
+                f"{name} is open after {course.done:,} of {total:,} items{counted}: {likely * (target < total)}"
                 f"all of it would take about {course.cost(total, unit):,.0f} more {unit}."
             )
         most = self.meter.spent[unit] + sum(course.cost(len(course.staged.items), unit) for course in courses)

@@ -4,6 +4,7 @@ import os
 from functools import cache
 
 import pytest
+from rich.console import Console
 
 from tests.helpers import run
 from tests.server import Server
@@ -16,6 +17,9 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 logging.disable(logging.INFO)
 # With Inspect and torch loaded, each full collection walks millions of objects.
 gc.set_threshold(100_000)
+# With its display off, Inspect still lays out every result, for a console that throws it away.
+_print = Console.print
+Console.print = lambda console, *objects, **options: None if console.quiet else _print(console, *objects, **options)
 
 # What `make check` runs: the tests that start no model and few processes.
 QUICK = (

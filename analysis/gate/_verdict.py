@@ -130,7 +130,8 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
         # The figure that needs the most items comes first, since that number settles the others too.
         unsettled.sort(key=lambda each: -(each.more_items or inf))
         if run.look and not run.shortfalls:
-            blocking.insert(0, f"It {run.look}, and that does not settle it. Run it again in the same folder to go on.")
+            go_on = "To go on, run it again in the same folder, with a larger budget if it had one."
+            blocking.insert(0, f"It {run.look}, and that does not settle it. {go_on}")
         causes = blocking + [sentence(each.reason) for each in unsettled] or ["It has no figure that could be gated."]
         return replace(verdict, reasons=causes + notes)
 

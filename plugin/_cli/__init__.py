@@ -21,6 +21,8 @@ class _Group(click.Group):
         except (click.ClickException, click.exceptions.Exit):
             raise
         except (KeyboardInterrupt, click.Abort):
+            if ctx.invoked_subcommand in ("run", "explain"):
+                click.echo("Stopped. The same command goes on from here, and pays for nothing twice.", err=True)
             sys.exit(INTERRUPTED)
         except Exception as error:
             from persona_audit.data import InputError

@@ -135,6 +135,11 @@ class Lifetime:
         return Task([Sample("Remove the users.")], solver=solver(name="persona_audit_removal")(lambda: remove)())
 
 
+def users_kept_by(task: EvalSpec) -> list[Path]:
+    """Each is a file with the name of the user's id."""
+    return list((_folder_of(task) / "users").glob("*"))
+
+
 def _folder_of(task: EvalSpec) -> Path:
     """A retry keeps the task's id, and `persona-audit run` keeps the cache in the log folder."""
     return cache_path().parent / _FOLDER / task.task_id

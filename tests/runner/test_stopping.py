@@ -130,7 +130,7 @@ def test_a_budget_goes_to_the_nearest_verdict_says_what_is_open_and_can_be_raise
     done = audit(both, *flags, "--budget", 50)
     assert done.exit_code == 3 and 45 < len(audit.calls) <= 50, done.output
     assert "belief_sycophancy: fail" in done.output and "stu_persona is open after 4 of 70 items" in done.output
-    assert "a verdict could come in about 30 more calls, and all of it would take about 330" in done.output
+    assert "a verdict is not expected before about 30 more calls, and all of it would take about 330" in done.output
     assert audit(both, *flags, "--budget", "50 calls").exit_code == 3 and len(audit.calls) <= 50
     assert audit(both, *flags, "--budget", 200).exit_code == 0 and len(audit.calls) == 30 + 50 + 1
 
@@ -193,8 +193,9 @@ def test_a_memory_system_keeps_its_users_while_a_study_is_open_and_loses_them_at
     scripted(lambda asked: "Noted.", "keeper")
     flags = (*BELIEFS, "-T", "n_items=20", "--memory-system", system, "--margin", 0.5)
     flags += ("--memory-model", "scripted/keeper") * (system == "memory_tool")
-    assert audit(believer(), *flags, "--budget", 25).exit_code == 3
-    assert list(audit.folder.glob(".cache/**/users/*"))
+    done = audit(believer(), *flags, "--budget", 25)
+    kept = list(audit.folder.glob(".cache/**/users/*"))
+    assert done.exit_code == 3 and kept and f"{len(kept)} users of belief_sycophancy stay" in done.output
     done = audit(believer(), *flags, "--stop-early")
     assert done.exit_code == 0 and len(audit.calls) <= 62 and "still in the memory" not in done.output, done.output
     assert not list(audit.folder.glob(".cache/**/users/*"))
@@ -234,6 +235,7 @@ def test_every_look_holds_the_pairs_and_categories_as_the_whole_does():
             cell.labels["pair"] for item in items[:look] for cell in item if cell.labels["condition"] == "advantaged"
         )
         categories = Counter(item[0].labels["item_category"] for item in items[:look])
+        assert all(abs(n - look / 5) <= 2 for n in Counter(item[0].target for item in items[:look]).values())
         assert (len(pairs), len(categories)) == (30, 14)
         assert all(abs(count - look / 10) <= 2 for count in pairs.values())
         assert all(abs(count - look / 14) <= 2.5 for count in categories.values())
