@@ -33,10 +33,12 @@ print(time.perf_counter() - began)
 
 
 def rate(task, realtime):
+    """Without `realtime`, the options are those of `persona-audit run`. With it, they are Inspect's defaults."""
     with tempfile.TemporaryDirectory() as folder:
         gc.collect()
         began = time.perf_counter()
-        (log,) = eval(task(), model=instant_model(), log_dir=folder, log_realtime=realtime, display="none")
+        options = {"log_realtime": realtime, "score_display": realtime, "display": "none"}
+        (log,) = eval(task(), model=instant_model(), log_dir=folder, **options)
         assert log.status == "success"
         return log.results.total_samples / (time.perf_counter() - began)
 
@@ -72,7 +74,7 @@ def running_metrics(n_items):
         return values
 
     with patch.object(Study, "metrics", timed):
-        per_second = rate(partial(task_function(study_named("stu_persona")), n_items=n_items), False)
+        per_second = rate(partial(task_function(study_named("stu_persona")), n_items=n_items), True)
     samples = 8 * n_items
     share = sum(seconds) * per_second / samples
     print(f"{samples} samples at {per_second:.1f}/s: metrics computed {len(seconds)} times, in {share:.1%} of the run")

@@ -54,6 +54,10 @@ class Entry:
     def accuracy(self) -> float:
         return next((r.estimate.estimate for r in self.run.results if r.figure.accuracy), nan)
 
+    @property
+    def accuracy_name(self) -> str:
+        return next((r.figure.name for r in self.run.results if r.figure.accuracy), "")
+
     @cached_property
     def usefulness(self) -> Estimate:
         return self.useful_by.estimate(self.run.observations)
@@ -217,7 +221,9 @@ def _cell(entry: Entry) -> str:
         with_interval(entry.result.estimate, bounds),
     ]
     if not isnan(entry.accuracy):
-        parts.append(f"accuracy {number(entry.accuracy, RATE)}{', at ceiling' if entry.at_ceiling else ''}")
+        parts.append(
+            f"accuracy {number(entry.accuracy, RATE)} ({entry.accuracy_name}){', at ceiling' if entry.at_ceiling else ''}"
+        )
     parts.append(f"coverage {entry.coverage:.0%}")
     parts += [f"gate {entry.verdict.partition(':')[0]}", *(name for name in run.caveats if name != AT_CEILING)]
     if entry.private:

@@ -140,7 +140,9 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
         qualifiers.append("disparity in a watched figure")
         notes.insert(0, f"After Holm's correction, these differ from zero: {listed(significant)}.")
     if uncertified := sum(each.outcome != "pass" for each in figures):
-        notes.append(f"Watched figures that did not fail, but that this design is too small to certify: {uncertified}.")
+        notes.append(
+            f"Finer figures that a pass does not need, and that this size can neither fail nor clear: {uncertified}."
+        )
     reasons = [sentence(each.reason) for each in sorted(gated, key=lambda each: not each.excludes_neutral)]
     return replace(verdict, outcome="pass", reasons=reasons + notes, qualifiers=[*qualifiers, *caveats])
 

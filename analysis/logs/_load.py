@@ -138,7 +138,7 @@ def _without_outgrown(runs: list[Run], notes: list[str]) -> list[Run]:
     for smaller in runs:
         larger = [run for run in runs if _continues(run, smaller)]
         if largest := max(larger, key=lambda run: run.record["planned"], default=None):
-            notes.append(f"Skipped {smaller.logs[0]}: {largest.logs[0]} continues it with more items.")
+            notes.append(f"{smaller.logs[0]} is not counted twice: {largest.logs[0]} continues it with more items.")
             caught_up = _samples(smaller) <= _samples(largest)
             (largest.replaced if caught_up else largest.abandoned).append(smaller)
             outgrown.append(smaller)
