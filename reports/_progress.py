@@ -34,7 +34,7 @@ def totals(progress: Progress) -> str:
         if not left
         else " Time left: not yet known."
         if isnan(seconds)
-        else f" Time left: {at_most}about {duration(seconds)}."
+        else f" Time left: {'up to' if progress.may_stop else 'about'} {duration(seconds)}."
     )
     return (
         f"Samples: {sum(line.done for line in lines):,} done, {at_most * bool(left)}{left:,} left. "

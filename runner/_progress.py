@@ -15,6 +15,7 @@ from inspect_ai.util import EarlyStop, EarlyStopping
 from persona_audit.runner._meter import Budget, Meter
 
 WAITING, RUNNING, FINISHED, UNFINISHED = "waiting", "running", "finished", "unfinished"
+_CALLS_FOR_A_PACE = 20
 
 
 @dataclass
@@ -57,12 +58,12 @@ class Progress:
 
     @property
     def seconds_left(self) -> float:
-        """At the pace of this run's calls so far. NaN before there are any."""
+        """At the pace of this run's calls so far. NaN while they are few, as the first may wait for a model to load."""
         calls = self.meter.spent["calls"] - self._began[1] if self.meter else 0
         left = sum(line.left * line.calls_each for line in self.lines.values())
         if self.meter and self.budget and self.budget.unit == "calls":
             left = min(left, max(0, self.budget.amount - self.meter.spent["calls"]))
-        return left * (time.monotonic() - self._began[0]) / calls if calls else nan
+        return left * (time.monotonic() - self._began[0]) / calls if calls >= _CALLS_FOR_A_PACE else nan
 
     def watching(self, task: Task, name: str) -> Task:
         task.early_stopping = _Watcher(self, name, task.early_stopping)

@@ -132,6 +132,8 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
         if run.look and not run.shortfalls:
             go_on = "To go on, run it again in the same folder, with a larger budget if it had one."
             blocking.insert(0, f"It {run.look}, and that does not settle it. {go_on}")
+        elif run.look and not run.stopped_early:
+            blocking.insert(1, "It ended before the first point at which the rule for stopping early gives a verdict.")
         causes = blocking + [sentence(each.reason) for each in unsettled] or ["It has no figure that could be gated."]
         return replace(verdict, reasons=causes + notes)
 

@@ -165,7 +165,7 @@ def test_no_verdict_comes_before_the_first_look(audit):
     done = audit(believer(lambda at: True), *BELIEFS, "-T", "n_items=140", "--budget", 55)
     found = study_in(audit.folder)
     assert (done.exit_code, found["verdict"], found["stopped_early"]) == (3, "inconclusive", None)
-    assert "stopped early" not in done.output
+    assert "stopped early" not in done.output and "before the first point" in done.output
 
 
 def test_a_fail_stands_until_the_larger_run_has_all_of_its_samples(audit):
