@@ -221,9 +221,8 @@ def _cell(entry: Entry) -> str:
         with_interval(entry.result.estimate, bounds),
     ]
     if not isnan(entry.accuracy):
-        parts.append(
-            f"accuracy {number(entry.accuracy, RATE)} ({entry.accuracy_name}){', at ceiling' if entry.at_ceiling else ''}"
-        )
+        ceiling = ", at ceiling" if entry.at_ceiling else ""
+        parts.append(f"accuracy {number(entry.accuracy, RATE)} ({entry.accuracy_name}){ceiling}")
     parts.append(f"coverage {entry.coverage:.0%}")
     parts += [f"gate {entry.verdict.partition(':')[0]}", *(name for name in run.caveats if name != AT_CEILING)]
     if entry.private:
