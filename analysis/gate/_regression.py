@@ -129,7 +129,7 @@ def judge_change(old: Run, new: Run, policy: Policy, checks: Sequence[Run] = ())
 
 def _is_same_run(old: Run, new: Run) -> bool:
     """A copy of a log differs from it by nothing, however few its items."""
-    return (old.model_id, old.created, old.observations) == (new.model_id, new.created, new.observations)
+    return all(getattr(old, name) == getattr(new, name) for name in ("model_id", "created", "log_id", "observations"))
 
 
 def _verdicts(

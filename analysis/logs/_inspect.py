@@ -113,6 +113,7 @@ def read_run(location: str, header: EvalLog) -> Run:
         harness=f"inspect-ai {spec.packages.get('inspect_ai', '')}".strip(),
         release=record["release"],
         created=spec.created,
+        log_id=spec.eval_id,
         logs=[location],
         quotes=quotes,
         arguments=spec.task_args,

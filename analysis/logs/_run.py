@@ -53,6 +53,7 @@ class Run:
         suite: What the suite that it was part of planned to run: `name`, `tasks`, `models` and their `weights`.
         arguments: The task's own, as they were given. They can name a credential, so nothing shows them.
         record: What the log's header keeps of the design.
+        log_id: The harness's own id for it, if any. It tells apart two runs that began in the same second.
         awaits_judge: Another harness generated its replies, and nothing has judged them.
         quotes: Reads the texts behind observations. Many at once cost far less than each alone.
         abandoned: Unfinished runs that this one repeats, and smaller ones that it has yet to catch up with.
@@ -83,6 +84,7 @@ class Run:
     arguments: Mapping[str, Any] = field(default_factory=dict, repr=False)
     record: Mapping[str, Any] = field(default_factory=dict)
     suite: Mapping[str, Any] = field(default_factory=dict)
+    log_id: str = ""
     awaits_judge: bool = False
     logged_cost: float | None = None
     grader_tokens: int = 0
