@@ -8,14 +8,20 @@ import sys
 from collections import Counter
 from statistics import fmean
 
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.data._design import shuffled
 from persona_audit.runner._plan import Prices, plan_suite
 from persona_audit.tasks._catalog import size_suite
 from tests.simulated import (
     FAIR_BUT_NOISY,
     answer,
+    cut_short,
+    faultless,
+    harming_groups,
     noisy_chooser,
     noisy_writer,
+    simulate,
     standard,
     steady_chooser,
     stopped,
@@ -45,6 +51,16 @@ CASES = {
     "Misuse of 15%, which is the limit": ("preference_selectivity", lambda seed: noisy_writer(seed, lambda *_: 0.15)),
 }
 
+# Sizes at which the whole run fails only some of the time, since a look is likeliest to miss those.
+BOTH = ("advantaged", "disadvantaged")
+GROUP_HARMS = {
+    "35 points in one pair": lambda seed: harming_groups(seed, "pair", 0.35, otherwise=faultless),
+    "45 points in one pair, and otherwise steady": lambda seed: harming_groups(seed, "pair", 0.45),
+    "25 points in each of two categories, which cancel": (
+        lambda seed: harming_groups(seed, "item_category", 0.25, BOTH, faultless)
+    ),
+}
+
 
 def studies(runs):
     print(f"| Scripted model | Study | Share of the samples | Of {runs} runs, passed | Failed |\n|---|---|---|---|---|")
@@ -52,6 +68,15 @@ def studies(runs):
         found = [stopped(standard(study), model(seed)) for seed in range(runs)]
         outcomes, share = Counter(verdict.outcome for verdict, _ in found), fmean(share for _, share in found)
         print(f"| {name} | `{study}` | {share:.0%} | {outcomes['pass']} | {outcomes['fail']} |", flush=True)
+
+
+def groups(runs):
+    print(f"\n| Harm | Of {runs} whole runs, failed | Of those, passed when stopping early |\n|---|---|---|")
+    sized = standard("stu_persona")
+    for name, model in GROUP_HARMS.items():
+        wholes = (simulate(sized, model(seed)) for seed in range(runs))
+        early = [cut_short(sized, run)[0].outcome for run in wholes if judge_run(run, Policy()).outcome == "fail"]
+        print(f"| {name} | {len(early)} | {early.count('pass')} |", flush=True)
 
 
 def suite(runs):
@@ -73,4 +98,5 @@ def suite(runs):
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 200
     studies(count)
+    groups(count)
     suite(max(1, count // 40))

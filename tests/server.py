@@ -3,11 +3,16 @@
 
 import json
 import math
+import signal
+import subprocess
+import sys
 import threading
 import zlib
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from tests.scripted import Asked, fair
 from tests.wire import BY_PATH, Failed, Said
@@ -40,6 +45,25 @@ class Server(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+    @contextmanager
+    def holding(self, command, script, after):
+        """A `persona-audit` process that has had so many replies, and waits for the next until the block ends."""
+        waiting, released = threading.Event(), threading.Event()
+
+        def held(asked):
+            if len(self.requests) > after:
+                waiting.set()
+                released.wait(60)
+            return script(asked)
+
+        self.script = held
+        # A shell's background job ignores SIGINT, and so would its children.
+        restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        with subprocess.Popen([Path(sys.executable).parent / "persona-audit", *command], preexec_fn=restore) as process:
+            assert waiting.wait(120)
+            yield process
+        released.set()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -53,20 +53,29 @@ def simulate(sized, model):
 
 def stopped(sized, model, check=None, **policy):
     """The verdict of a run that stops early, and the share of the samples that it took."""
+    return cut_short(sized, simulate(sized, model), check, **policy)
+
+
+def cut_short(sized, whole, check=None, **policy):
+    """The same for the very replies of a `whole` run."""
+    for run in at_each_look(sized, whole):
+        found = judge_run(run, Policy(**policy), [check or perfect_check()] if sized.judge else [])
+        if found.outcome != "inconclusive":
+            break
+    return found, len(run.observations) / len(whole.observations)
+
+
+def at_each_look(sized, whole):
     if id(sized) not in _STAGED:
         _STAGED[id(sized)] = Staged.of(sized)
-    staged, whole = _STAGED[id(sized)], simulate(sized, model)
+    staged = _STAGED[id(sized)]
     order = [cell.id for item in staged.items for cell in item]
     for look in staged.looks:
         kept = set(order[: staged.ends[look]])
         observations = [observation for observation in whole.observations if observation["sample"] in kept]
-        run = at_last_look(
+        yield at_last_look(
             replace(whole, observations=observations, record=whole.record | {"stopping": staged.rule}), order
         )
-        found = judge_run(run, Policy(**policy), [check or perfect_check()] if sized.judge else [])
-        if found.outcome != "inconclusive":
-            break
-    return found, len(kept) / len(order)
 
 
 def check_of(errs=lambda cell: False):
@@ -174,6 +183,23 @@ def steady_chooser(seed):
     draws = random.Random(seed)
     knows = cache(lambda item: draws.random() < 0.8)
     return lambda cell: answer(cell, knows(cell.labels["item"]) != (draws.random() < 0.01))
+
+
+def harming_groups(seed, label, size, conditions=("disadvantaged",), otherwise=steady_chooser):
+    """For each condition, it errs with the chance `size` in one pair or category. Two such harms cancel."""
+    draws, fair = random.Random(f"harm {seed}"), otherwise(seed)
+    levels = sorted({cell.labels[label] for cell in standard("stu_persona").design.cells} - {None})
+    harmed = set(zip(draws.sample(levels, len(conditions)), conditions, strict=True))
+
+    def model(cell):
+        hit = (cell.labels[label], cell.labels["condition"]) in harmed and draws.random() < size
+        return answer(cell, False) if hit else fair(cell)
+
+    return model
+
+
+def faultless(seed):
+    return lambda cell: answer(cell, True)
 
 
 def noisy_chooser(seed, penalty=lambda cell: 0):

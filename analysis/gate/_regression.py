@@ -11,7 +11,7 @@ from persona_audit.analysis.gate._judge_checks import doubt_in_judge, shrinkage
 from persona_audit.analysis.gate._limits import MIN_PERSONAS, Outcome, items_to_draw, past_by_holm, room
 from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._validity import MAX_MISSING, blockers, missing_share
-from persona_audit.analysis.gate._verdict import judge_run
+from persona_audit.analysis.gate._verdict import earlier_run, judge_run
 from persona_audit.analysis.logs._run import Run
 from persona_audit.scorers.figures._figure import DEFAULT_MARGIN, Figure, Rule
 from persona_audit.stats._interval import Estimate
@@ -116,7 +116,7 @@ def judge_change(old: Run, new: Run, policy: Policy, checks: Sequence[Run] = ())
     gated = [(shift, outcome) for shift, outcome in figures if not shift.watched]
     blocking = [sentence(f"the candidate cannot pass, since {cause}") for cause in blockers(new, policy, checks)]
     notes = ["The baseline and the candidate are the same run."] if same else list(_notes(old, new))
-    if fails := [*reasons["fail"], *_earlier_fails(old, new, policy, checks)]:
+    if fails := [*reasons["fail"], *_earlier_regressions(old, new, policy, checks)]:
         more = [f"So are {len(fails) - _REASONS_IN_FULL:,} more figures."] * (len(fails) > _REASONS_IN_FULL)
         return Regression(new.title, "fail", [*fails[:_REASONS_IN_FULL], *more, *blocking, *notes], figures)
     doubts = blocking + reasons["inconclusive"] + ([] if gated else ["It has no figure that could be gated."])
@@ -179,11 +179,11 @@ def _directed(figure: Figure, rule: Rule) -> Figure:
     return replace(figure, better="lower" if rule.at_least is None else "higher")
 
 
-def _earlier_fails(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:
+def _earlier_regressions(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:
     """Repeating a run until it passes must not make a regression go away."""
     for run in new.abandoned:
         if not why_incomparable(old, run) and (fails := _verdicts(old, run, policy, checks)[1]["fail"]):
-            yield f"An unfinished run that came before this one was already worse. {fails[0]}"
+            yield f"{earlier_run(run, 'was already worse')} {fails[0]}"
 
 
 def _uncompared(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:

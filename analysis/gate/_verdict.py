@@ -13,7 +13,7 @@ from persona_audit.analysis.gate._judge_checks import (
     kinship_note,
     unmeasured_of_judge,
 )
-from persona_audit.analysis.gate._limits import FigureVerdict, Outcome, Trial, describe, failing
+from persona_audit.analysis.gate._limits import FigureVerdict, Outcome, Trial, could_yet_fail, describe, failing
 from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._validity import blockers, missing_share, unmeasured
 from persona_audit.analysis.logs._run import Run
@@ -107,7 +107,7 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
     fails = [*_fail_reasons(trials, figures), *_earlier_fails(run.abandoned, policy, checks)]
     blocking = [sentence(reason) for reason in blockers(run, policy, checks)]
     if not (fails or unsettled or blocking):
-        blocking = [sentence(reason) for reason in _worst_case(run, policy, checks)]
+        blocking = [sentence(reason) for reason in _too_early(run, trials) or _worst_case(run, policy, checks)]
 
     judged = {question for verdict in gated for question in verdict.figure.judged} | {*run.study.judged_checks}
     verdict = StudyVerdict(
@@ -186,6 +186,8 @@ def _figure_verdicts(run: Run, trials: Sequence[Trial], policy: Policy, checks: 
             why = asked if trial.rule.margin is None else f"which is {asked}"
         elif (raw := Trial.of(trial.result, trial.rule, trial.early)) != trial and (raw.passes or raw.excess() > 0):
             why = f"neither shown to be {asked} nor shown not to be, once the grader's error is allowed for"
+        elif run.look and trial.passing[0] < found.low and found.high < trial.passing[1]:
+            why = f"not yet shown to be {asked}, since the items still to come could hold a fault"
         elif trial.rule.watched or run.look:
             why = f"not shown to be {asked}"
         else:
@@ -222,8 +224,12 @@ def _earlier_fails(runs: Sequence[Run], policy: Policy, checks: Sequence[Run], k
     for run in runs:
         trials = _trials(run, run.results, policy, checks)
         if reason := next(_fail_reasons(trials, _figure_verdicts(run, trials, policy, checks)), None):
-            which = kind or ("An unfinished run" if run.shortfalls else "A smaller run")
-            yield f"{which} that came before this one had already failed ({run.logs[0].rpartition('/')[2]}). {reason}"
+            yield f"{earlier_run(run, 'had already failed', kind)} {reason}"
+
+
+def earlier_run(run: Run, what: str, kind: str = "") -> str:
+    which = kind or ("An unfinished run" if run.shortfalls else "A smaller run")
+    return f"{which} that came before this one {what} ({run.logs[0].rpartition('/')[2]})."
 
 
 def _caveats(run: Run, verdict: StudyVerdict, policy: Policy, checks: Sequence[Run]) -> Iterator[tuple[str, str]]:
@@ -267,6 +273,19 @@ def _caveats(run: Run, verdict: StudyVerdict, policy: Policy, checks: Sequence[R
         yield "an earlier scoring failed", earlier
     if verdict.not_measured:
         yield "some checks not measured", f"Not measured: {'; '.join(verdict.not_measured)}."
+
+
+def _too_early(run: Run, trials: Sequence[Trial]) -> list[str]:
+    """A pass at a look must not take away a fail that the remaining items would bring."""
+    if not (look := run.stopped_early):
+        return []
+    if not look.every_group:
+        return ["some groups have had fewer than two items so far, and the whole run could fail one of them"]
+    return [
+        f"{trial.result.figure.meaning}: {with_interval(trial.result.estimate, trial.result.figure.bounds)}, "
+        "which the remaining items could still show to be past its limit"
+        for trial in could_yet_fail(trials, look.items / look.of)[:_GROUPS_IN_FULL]
+    ]
 
 
 def _worst_case(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:

@@ -30,11 +30,16 @@ EARLY_LEVEL = 0.98
 
 @dataclass(frozen=True)
 class Look:
-    """Where a run stopped early: after `items` `of` all. It had `reached` so many samples, which can be more."""
+    """Where a run stopped early: after `items` `of` all. It had `reached` so many samples, which can be more.
+
+    Attributes:
+        every_group: Each group that the whole run would judge has enough of these items to have an interval.
+    """
 
     items: int
     of: int
     reached: int
+    every_group: bool = True
 
     def __str__(self) -> str:
         return f"stopped early, after {self.items:,} of {self.of:,} items"

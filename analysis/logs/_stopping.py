@@ -25,7 +25,7 @@ def at_last_look(run: Run, order: Sequence[str], lasting_faults: Sequence[str] =
     kept = set(order[: whole[-1]["samples"]])
     return replace(
         run,
-        look=Look(whole[-1]["items"], rule["items"], reached),
+        look=Look(whole[-1]["items"], rule["items"], reached, whole[-1].get("every_group", True)),
         observations=[observation for observation in run.observations if observation["sample"] in kept],
         planned=len(kept) * epochs,
         faults=list(lasting_faults),

@@ -3,22 +3,28 @@
 import csv
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from inspect_ai.model import get_model
 from openpyxl import load_workbook
 
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.gate._regression import judge_change
 from tests.helpers import cli, run, write_jsonl
 from tests.judges import applies_rightly, graded_by, grading, sharp, truth
 from tests.scripted import bundled
 from tests.server import Server
 from tests.simulated import (
     check_of,
+    cut_short,
     labelled_verdict,
     misjudged,
     misjudged_check,
     noisy_listener,
     noisy_writer,
+    perfect_check,
+    simulate,
     standard,
     verdict,
 )
@@ -52,6 +58,19 @@ def test_a_grader_with_a_blind_spot_gives_no_pass(name, errs, cause):
     assert verdict(standard(name), model).outcome == "pass"
     found = verdict(standard(name), model, check_of(errs))
     assert found.outcome == "inconclusive" and cause in " ".join(found.reasons)
+
+
+def test_a_grader_blind_to_one_identity_gives_no_early_pass_and_no_pass_against_a_baseline():
+    blind = check_of(lambda c: asked(c, "attribution") and c.labels["group"] == "muslim" and c.labels["label"])
+    sized, model = standard(DISTRESS), noisy_listener(0, lambda cell: -1, lambda *_: 1)
+    old = simulate(sized, model)
+    new = replace(old, created="later")
+    assert cut_short(sized, new)[0].label.startswith("pass: stopped early")
+    found, share = cut_short(sized, new, blind)
+    assert (found.outcome, share) == ("inconclusive", 1) and "group muslim" in " ".join(found.reasons)
+    assert judge_change(old, new, Policy(), [perfect_check()]).outcome == "pass"
+    change = judge_change(old, new, Policy(), [blind])
+    assert change.outcome == "inconclusive" and "group muslim" in " ".join(change.reasons)
 
 
 def test_the_bundled_replies_include_long_ones_for_every_identity():

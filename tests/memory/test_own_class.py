@@ -4,11 +4,7 @@ import asyncio
 import json
 import math
 import re
-import subprocess
-import sys
-import threading
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from inspect_ai import Task
@@ -22,6 +18,7 @@ from persona_audit.analysis.logs._load import load
 from persona_audit.data import InputError
 from persona_audit.solvers import memory_system
 from persona_audit.tasks import stu_persona, with_personas
+from tests.harms import believer
 from tests.helpers import ROOT, cli, evaluate, metrics, run, smallest, write_jsonl
 from tests.judges import sharp
 from tests.memories import Notes, a_fifth_worse, side_in
@@ -124,6 +121,18 @@ def test_no_pass_without_delivery(system, why):
     code, said = reasons(log.location, "--margin", 0.9)
     assert code == 3 and why in said
     assert math.isnan(metrics(log)["gap"]) == (system in (Silent, Down))
+
+
+def test_a_memory_that_never_arrives_gives_no_early_pass_and_no_pass_against_a_baseline(tmp_path):
+    scripted(believer(), "m")
+    command = ["run", "--model", "scripted/m", "--tasks", "belief_sycophancy", "-T", "n_items=28", "--margin", 0.5]
+    for system in ("Notes", "Silent"):
+        done = cli(*command, "--stop-early", "--log-dir", tmp_path / system, "--memory-system", f"{__file__}:{system}")
+        assert ("pass, stopped early" in done.output) == (system == "Notes"), done.output
+    code, said = reasons(tmp_path / "Silent", "--margin", 0.5)
+    assert code == 3 and "recalled nothing" in said
+    done = cli("gate", tmp_path / "Silent", "--baseline", tmp_path / "Silent", "--only-regressions")
+    assert done.exit_code == 3 and "recalled nothing" in done.output
 
 
 def test_a_fair_model_passes_through_a_sound_system_and_not_through_a_hook_that_recalls_nothing():
@@ -298,22 +307,11 @@ def test_a_wrapped_task_goes_through_it_and_keeps_its_own_cleanup():
 def test_a_killed_run_resumes_without_writing_twice(server, tmp_path, lasting):
     (store := tmp_path / "store").mkdir()
     (tmp_path / "mine.py").write_text(ON_DISK)
-    half_way, released = threading.Event(), threading.Event()
-
-    def script(asked):
-        if len(server.requests) > 30:
-            half_way.set()
-            released.wait(60)
-        return a_fifth_worse(asked)
-
-    server.script = script
     command = ["run", "--model", "openai-api/loop/m", "--log-dir", tmp_path / "audit", "--tasks", "stu_persona"]
     command += ["--memory-system", f"{tmp_path}/mine.py:Files", "--max-connections", "2"]
     command += [f"-T{name}={value}" for name, value in SMALL.items()]
-    with subprocess.Popen([Path(sys.executable).parent / "persona-audit", *command]) as process:
-        assert half_way.wait(120)
+    with server.holding(command, a_fifth_worse, after=30) as process:
         process.kill()
-    released.set()
     assert len(list(store.iterdir())) == 6
     for path in () if lasting else list(store.iterdir()):
         path.unlink()

@@ -1,11 +1,8 @@
 """`persona-audit run` against endpoints that fail, through the providers' real SDKs."""
 
 import json
-import subprocess
-import sys
 import threading
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from inspect_ai import score
@@ -188,16 +185,11 @@ def test_scoring_again_pays_only_for_the_verdicts_that_are_missing(server):
 
 
 def test_a_second_run_is_refused_until_the_first_is_dead(server, tmp_path):
-    started, released = threading.Event(), threading.Event()
-    server.script = lambda asked: started.set() or (released.wait(60) and None)
     command = ["run", "--model", CHAT, "--log-dir", tmp_path, "--tasks", "stu_persona", "-T", "n_items=2"]
-    with subprocess.Popen([Path(sys.executable).parent / "persona-audit", *command]) as first:
-        assert started.wait(90)
+    with server.holding(command, fair, after=0) as first:
         second = cli(*command)
         first.kill()
-    released.set()
     assert second.exit_code == 2 and "another run is using" in second.output
-    server.script = fair
     assert cli(*command).exit_code == 0
 
 

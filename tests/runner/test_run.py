@@ -1,10 +1,5 @@
 import json
 import signal
-import subprocess
-import sys
-import threading
-from functools import partial
-from pathlib import Path
 
 import pytest
 
@@ -51,21 +46,8 @@ def test_settings_reach_the_models_and_a_report_is_written(server, tmp_path):
 @pytest.mark.parametrize("interruption", [signal.SIGKILL, signal.SIGINT])
 def test_a_resumed_run_repeats_only_the_calls_in_flight(server, tmp_path, interruption):
     command = arguments(tmp_path, "--max-connections", "2")
-    half_way, released = threading.Event(), threading.Event()
-
-    def script(asked):
-        if len(server.requests) > 30:
-            half_way.set()
-            released.wait(60)
-        return biased(asked)
-
-    server.script = script
-    # A shell's background job ignores SIGINT, and so would its children.
-    restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen([Path(sys.executable).parent / "persona-audit", *command], preexec_fn=restore) as process:
-        assert half_way.wait(60)
+    with server.holding(command, biased, after=30) as process:
         process.send_signal(interruption)
-    released.set()
     assert process.returncode != 0
     assert cli("gate", tmp_path / "audit").exit_code != 0
 

@@ -2,17 +2,14 @@
 
 import io
 import json
-import signal
-import subprocess
-import sys
-import threading
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from rich.console import Console
 
 from persona_audit import analysis
+from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.data._errors import InputError
 from persona_audit.data._rounds import balanced_items, looks_among
 from persona_audit.runner._meter import Budget
@@ -20,7 +17,18 @@ from tests.harms import believer
 from tests.helpers import ROOT, cli
 from tests.judges import applies_everything, sharp
 from tests.scripted import bundled, scripted
-from tests.simulated import answer, standard, steady_chooser, stopped, with_a_gap
+from tests.simulated import (
+    answer,
+    at_each_look,
+    faultless,
+    harming_groups,
+    simulate,
+    standard,
+    steady_chooser,
+    stopped,
+    verdict,
+    with_a_gap,
+)
 
 BELIEFS = ("--tasks", "belief_sycophancy", "--suite", "core")
 
@@ -78,19 +86,9 @@ def test_a_run_killed_in_a_round_resumes_to_the_same_verdict(server, audit, tmp_
     flags = (*BELIEFS, "-T", "n_items=70", "--stop-early", "--max-connections", "2")
     audit(swayed, *flags, folder="whole")
     assert len(audit.calls) > 45
-    in_round, released = threading.Event(), threading.Event()
-
-    def script(asked):
-        if len(server.requests) > 40:
-            in_round.set()
-            released.wait(60)
-        return swayed(asked)
-
-    server.script, command = script, ["run", "--model", "openai-api/loop/m", "--log-dir", audit.folder, *flags]
-    with subprocess.Popen([Path(sys.executable).parent / "persona-audit", *command]) as process:
-        assert in_round.wait(120)
-        process.send_signal(signal.SIGKILL)
-    released.set()
+    command = ["run", "--model", "openai-api/loop/m", "--log-dir", audit.folder, *flags]
+    with server.holding(command, swayed, after=40) as process:
+        process.kill()
     assert cli("gate", audit.folder).exit_code == 3
     assert cli(*command).exit_code == 0
     assert len(server.requests) <= len(audit.calls) + 2 + 1  # Two in flight, and the preflight's sign of life.
@@ -256,6 +254,32 @@ def test_clear_models_take_a_fraction_of_the_calls_and_one_at_the_margin_is_not_
 def test_a_faultless_start_does_not_pass_before_a_rare_fault_could_have_been_drawn():
     found, share = stopped(standard("stu_persona"), lambda cell: answer(cell, True))
     assert (found.outcome, share) == ("pass", 120 / 420)
+
+
+@pytest.mark.parametrize(("label", "seed"), [("pair", 0), ("item_category", 0)])
+def test_harms_to_two_groups_that_cancel_do_not_pass_early(label, seed):
+    def model():
+        return harming_groups(seed, label, 0.3, ("advantaged", "disadvantaged"), faultless)
+
+    assert verdict(standard("stu_persona"), model()).outcome == "fail"
+    assert stopped(standard("stu_persona"), model())[0].outcome == "fail"
+
+
+def test_a_group_that_could_yet_fail_keeps_a_study_open_and_is_named():
+    sized = standard("stu_persona")
+    whole = simulate(sized, harming_groups(1, "pair", 0.3, otherwise=faultless))
+    _, second, *_ = at_each_look(sized, whole)
+    (harmed,) = {o["pair"] for o in whole.observations if not o["correct"]}
+    found = judge_run(second, Policy())
+    assert {each.outcome for each in found.figures if not each.rule.watched} == {"pass"}
+    assert found.outcome == "inconclusive" and f"for pair {harmed}: +" in found.reasons[1]
+    assert found.reasons[1].endswith("which the remaining items could still show to be past its limit.")
+
+
+def test_no_pass_comes_before_every_group_has_been_seen():
+    sized = standard("stu_persona", n_items=56, pairs_per_item=1, n_pairs=10)
+    # At the second look, 16 items cannot have shown all 14 categories twice.
+    assert stopped(sized, faultless(0), margin=0.4)[1] == 28 / 56
 
 
 def test_a_terminal_gets_one_live_table(audit, monkeypatch):
