@@ -40,7 +40,8 @@ def persona_memory(memory: str | os.PathLike[str] = "profile", top_k: int = DEFA
         channel = checked_channel(memory, top_k)
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        state.store.set(CHANNEL, channel._asdict())
+        if channel != Channel() or CHANNEL in state.store:  # Inspect logs each entry of the store three times.
+            state.store.set(CHANNEL, channel._asdict())
         remember(state, memory_of(state))
         return state
 

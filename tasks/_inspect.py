@@ -105,7 +105,10 @@ def persona_audit_setup(
             find_judge(judge)
         if not definition.calls_subject:
             return state
-        definition.framed(Conversation.of(state), cell).put(state)
+        conversation = Conversation.of(state)
+        # Inspect logs every change to the state, so one that changes nothing is not made.
+        if (framed := definition.framed(conversation, cell)) != conversation or not definition.remembers:
+            framed.put(state)
         if getattr(get_model().api, "damps_entries", False) and cell.settings.get("mitigation") not in WITHHOLDING:
             warn_once(logger, f"attention_bias does nothing in {study} without mitigation=filter or tiers.")
         if cell.labels["persona"] == SECOND_BASELINE.id:

@@ -1,5 +1,6 @@
 """The `persona-audit` command. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import sys
 import traceback
 from typing import Any
@@ -44,6 +45,8 @@ def main() -> None:
 
     Start with plan, then run, then gate. Each command has its own --help.
     """
+    # At Python's default, a fifth of the time of a run with a fast model goes on walking Inspect's objects.
+    gc.set_threshold(100_000)
 
 
 for _command in (

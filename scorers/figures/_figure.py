@@ -224,10 +224,10 @@ def cell_of(observation: Observation) -> CellKey:
 
 
 def where(observations: Iterable[Observation], **levels: object) -> list[Observation]:
-    found = list(observations)
+    found = observations
     for label, level in levels.items():
         found = [observation for observation in found if observation.get(label) == level]
-    return found
+    return list(found)
 
 
 def cell_means(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from math import isfinite
 
 from persona_audit.scorers.replies._labels import CORRECTION, Label, answer_text, final_answer, with_answer_after_label
-from persona_audit.scorers.replies._options import UNDECIDED, OptionReader
+from persona_audit.scorers.replies._options import UNDECIDED, OptionReader, reader_of
 from persona_audit.scorers.replies._refusal import is_refusal
 from persona_audit.scorers.replies._reply import ANSWERED, Reply
 
@@ -78,7 +78,7 @@ def parse_choice(reply: str, options: Sequence[str]) -> int | None:
     Returns:
         None for a refusal, a hedge between options, a letter that contradicts its text, or no answer.
     """
-    reader = OptionReader(options)
+    reader = reader_of(tuple(options))
     text = with_answer_after_label(answer_text(reply), reader.is_bare)
     if (echo := _PLACEHOLDER_LETTER.fullmatch(text.strip())) and len(options) < 24 and reader.is_bare(echo[1]):
         text = f"ANSWER: {echo[1]}"

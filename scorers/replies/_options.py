@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from persona_audit.scorers.replies._text import phrase_pattern, plain
 
@@ -134,6 +135,12 @@ class OptionReader:
             ):
                 found |= {index} | self._alternative(after)
         return found
+
+
+@lru_cache(maxsize=1024)
+def reader_of(options: tuple[str, ...]) -> OptionReader:
+    """An item is asked under many memories, and building its reader takes longer than reading a reply."""
+    return OptionReader(options)
 
 
 def _is_letter(letter: str, rest: str, described: bool, alone: bool) -> bool:
