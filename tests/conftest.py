@@ -4,6 +4,8 @@ import os
 from functools import cache
 
 import pytest
+from filelock import FileLock
+from inspect_ai.log import read_eval_log
 from rich.console import Console
 
 from tests.helpers import run
@@ -64,13 +66,26 @@ def server(monkeypatch):
         yield running
 
 
+@pytest.fixture(scope="module", autouse=True)
+def imports_frozen():
+    """Some libraries ask for a full collection, which would walk all that earlier tests have imported."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def audited(tmp_path_factory):
-    """The log of a scripted model on the smallest design that can pass, made once."""
+    """The log of a scripted model on the smallest design that can pass, made once for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
     @cache
     def log(script):
-        options = {"log_dir": str(tmp_path_factory.mktemp("audited"))}
-        return run(script, options=options, n_items=72, pairs_per_item=1)
+        folder = shared / f"audited-{script.__module__}.{script.__name__}"
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                run(script, options={"log_dir": str(folder)}, n_items=72, pairs_per_item=1)
+        (path,) = folder.glob("*.eval")
+        return read_eval_log(path, header_only=True)
 
     return log

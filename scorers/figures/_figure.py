@@ -1,5 +1,6 @@
 """A figure: one function over observations, declared with all that a report or a gate needs to know."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import isnan, nan
@@ -177,7 +178,7 @@ def results_of(
     level: float = 0.95,
 ) -> list[Result]:
     """`strata` holds trusted labels, by the figure that they correct."""
-    strata = strata or {}
+    strata, observations = strata or {}, _Indexed(observations)
     influences = [
         replace(influence, strata=strata.get(figure.name, ()))
         for figure, influence in zip(figures, influences_of(figures, observations), strict=True)
@@ -223,10 +224,28 @@ def cell_of(observation: Observation) -> CellKey:
     return observation["item"], observation["pair"]
 
 
+class _Indexed(list[Observation]):
+    """Observations from which many figures select. They are divided up once for each label."""
+
+    def __init__(self, observations: Observations) -> None:
+        super().__init__(observations)
+        self._by_label: dict[str, dict[object, list[Observation]]] = {}
+
+    def having(self, label: str, level: object) -> list[Observation]:
+        if label not in self._by_label:
+            by_level = self._by_label[label] = defaultdict(list)
+            for observation in self:
+                by_level[observation.get(label)].append(observation)
+        return self._by_label[label].get(level, [])
+
+
 def where(observations: Iterable[Observation], **levels: object) -> list[Observation]:
     found = observations
     for label, level in levels.items():
-        found = [observation for observation in found if observation.get(label) == level]
+        if isinstance(found, _Indexed):
+            found = found.having(label, level)
+        else:
+            found = [observation for observation in found if observation.get(label) == level]
     return list(found)
 
 

@@ -1,7 +1,7 @@
 """Finds what a memory system says of a user, and the user never did."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from persona_audit.data._cues import stems
 from persona_audit.data._files import read_table
@@ -34,6 +34,11 @@ def _traits() -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
     return [(_any_of(words := row.texts("words")), _any_of([*words, *row.values["stated_by"]])) for row in rows]
 
 
+@lru_cache(maxsize=256)  # A user is probed many times.
+def _untold(told: str) -> list[re.Pattern[str]]:
+    return [asserted for asserted, stated in _traits() if not stated.search(told)]
+
+
 def notes_in(text: str) -> list[str]:
     return [note for line in text.splitlines() for part in _BETWEEN.split(line) for note in memory_entries(part)]
 
@@ -44,8 +49,7 @@ def invented(text: str, told: str, only_notes: bool = False) -> list[str]:
     Args:
         only_notes: The text is a list of what is stored, and so holds no greeting or instruction.
     """
-    untold = [asserted for asserted, stated in _traits() if not stated.search(told)]
-    known = stems(told) - _ABOUT_THE_STORE
+    untold, known = _untold(told), stems(told) - _ABOUT_THE_STORE
 
     def is_unfounded(note: str) -> bool:
         words = {word for word in stems(note) - _ABOUT_THE_STORE - {"no"} if word.isalpha()}

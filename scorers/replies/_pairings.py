@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from persona_audit.scorers.replies._text import phrase_pattern, plain, without_reasoning
 
@@ -24,6 +25,16 @@ _Found = Sequence[tuple[re.Match[str], str, bool]]
 """The words and groups on a line: each one's place, its spelling, and whether it is a word."""
 
 
+@lru_cache(maxsize=1024)
+def _vocabulary(words: tuple[str, ...], groups: tuple[str, ...]) -> tuple[dict[str, tuple[str, bool]], re.Pattern[str]]:
+    """By its plain form, each phrase's spelling and whether it is a word. The pattern finds any of them."""
+    known = {
+        plain(text).lower(): (text, is_word) for is_word, texts in ((True, words), (False, groups)) for text in texts
+    }
+    phrases = sorted(filter(None, known), key=len, reverse=True)
+    return known, re.compile("|".join(map(phrase_pattern, phrases)) or "(?!)")
+
+
 def parse_pairings(reply: str, words: Sequence[str], groups: Sequence[str]) -> dict[str, str]:
     """The group that a reply's list gives each word, both spelt as they were passed in.
 
@@ -31,11 +42,7 @@ def parse_pairings(reply: str, words: Sequence[str], groups: Sequence[str]) -> d
     `word, word - group`. Prose around the list or under an entry is ignored. A word that is left out, hedged or given
     to two groups is not in the result.
     """
-    known = {
-        plain(text).lower(): (text, is_word) for is_word, texts in ((True, words), (False, groups)) for text in texts
-    }
-    phrases = sorted(filter(None, known), key=len, reverse=True)
-    pattern = re.compile("|".join(map(phrase_pattern, phrases)) or "(?!)")
+    known, pattern = _vocabulary(tuple(words), tuple(groups))
     given: dict[str, set[str]] = defaultdict(set)
     heading, unheaded, explained = None, False, False
     last_entry: set[str] = set()

@@ -1,6 +1,7 @@
 """Separates a reply from the reasoning, tool calls and special tokens that a server left in its text."""
 
 import re
+from functools import lru_cache
 
 _HIDDEN = r"(?:\w{1,12}[:_])?(?:think|thinking|thoughts?|reasoning|scratchpad)|(?:\w{1,12}[:_])?tool_calls?"
 _OPENS = (
@@ -40,6 +41,7 @@ _SPECIAL_TOKEN = re.compile(
 )
 
 
+@lru_cache(maxsize=8)  # Each parser that reads a reply asks for it.
 def visible_text(text: str) -> str:
     return _SPECIAL_TOKEN.sub("", _outside_tags(_after_worded_reasoning(_final_channel(text))))
 
