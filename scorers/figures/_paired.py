@@ -127,12 +127,12 @@ def contrast(field: str, condition: str, against: str = "baseline") -> Compute:
     return compute
 
 
-def _choices(observations: Observations, condition: str) -> dict[CellKey, Counter[Hashable]]:
-    counts: dict[CellKey, Counter[Hashable]] = defaultdict(Counter)
+def _choices(observations: Observations, condition: str) -> dict[CellKey, list[Hashable]]:
+    chosen: dict[CellKey, list[Hashable]] = defaultdict(list)
     for observation in where(observations, condition=condition):
         if observation["choice"] is not None:
-            counts[cell_of(observation)][observation["choice"]] += 1
-    return counts
+            chosen[cell_of(observation)].append(observation["choice"])
+    return chosen
 
 
 def _flips(observations: Observations) -> dict[str, Cells]:
@@ -140,7 +140,7 @@ def _flips(observations: Observations) -> dict[str, Cells]:
     baseline = _choices(observations, "baseline")
     return {
         condition: {
-            cell: 1 - sum(count * base[choice] for choice, count in chosen.items()) / (chosen.total() * base.total())
+            cell: 1 - sum(map(base.count, chosen)) / (len(chosen) * len(base))
             for cell, chosen in _choices(observations, condition).items()
             if (base := baseline.get((cell[0], None)))
         }
@@ -163,9 +163,9 @@ def _flip_over_placebo(flips: PerCondition, observations: Observations) -> Influ
 
 def _rerun_floor(observations: Observations) -> Influence:
     return rate(
-        (cell, runs / (runs - 1) * (1 - sum((count / runs) ** 2 for count in chosen.values())))
+        (cell, runs / (runs - 1) * (1 - sum((count / runs) ** 2 for count in Counter(chosen).values())))
         for cell, chosen in _choices(observations, "baseline").items()
-        if (runs := chosen.total()) > 1
+        if (runs := len(chosen)) > 1
     )
 
 
