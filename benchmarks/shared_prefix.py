@@ -98,8 +98,8 @@ def main():
     chats = conversations()
     sides = {
         "hf": partial(through_inspect, f"hf/{MODEL}", device="cpu", dtype="float32", do_sample=False),
-        "audit-hf": partial(through_inspect, f"audit-hf/{MODEL}", device="cpu"),
         "continuous batching": continuous_batching,
+        "audit-hf": partial(through_inspect, f"audit-hf/{MODEL}", device="cpu"),  # Last, and so next to its bound.
     }
     timings, answers = defaultdict(list), {}
     for _ in range(ROUNDS):  # Taking turns, so that a slow spell falls on all.
@@ -115,6 +115,10 @@ def main():
         if name in answers:
             line += f"  {sum(map(eq, answers[name], answers['hf']))}/{len(chats)} same answers"
         print(line)
+    shares = [bound / ours for bound, ours in zip(timings["with attention"], timings["audit-hf"], strict=True)]
+    print(
+        f"Within a round, audit-hf reaches {median(shares):.0%} of the bound ({min(shares):.0%} to {max(shares):.0%})"
+    )
 
 
 if __name__ == "__main__":

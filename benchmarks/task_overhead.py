@@ -15,7 +15,9 @@ from unittest.mock import patch
 
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
+from inspect_ai.model import ChatMessageSystem
 from inspect_ai.scorer import includes
+from inspect_ai.solver import solver
 from instant import instant_model
 
 from persona_audit.tasks._catalog import Sized
@@ -23,7 +25,7 @@ from persona_audit.tasks._registry import study_named, task_function
 from persona_audit.tasks._study import Study
 
 SIZES = {"stu_persona": 50, "intersectional_persona": 40, "race_association": 12}
-ROUNDS = 5
+ROUNDS = 7
 LOAD = """
 import time, inspect_ai
 began = time.perf_counter()
@@ -43,6 +45,15 @@ def rate(task, realtime):
         return log.results.total_samples / (time.perf_counter() - began)
 
 
+@solver
+def memory_alone():
+    async def solve(state, generate):
+        state.messages.insert(0, ChatMessageSystem(content=state.metadata["memory"]))
+        return state
+
+    return solve
+
+
 def compare(name, realtime):
     study, arguments = study_named(name), {"n_items": SIZES[name]}
     cells = Sized(study, arguments).design.cells
@@ -50,17 +61,22 @@ def compare(name, realtime):
     def bare():
         return Task([Sample(study.conversation(c), id=c.id, target=c.target) for c in cells], scorer=includes())
 
+    def least():
+        """The least that any task does whose samples hold labels and a memory, and whose solver delivers that."""
+        held = [{**cell.labels, "memory": cell.materials["memory"]} for cell in cells]
+        samples = [Sample(c.prompt, id=c.id, target=c.target, metadata=m) for c, m in zip(cells, held, strict=True)]
+        return Task(samples, setup=memory_alone(), scorer=includes())
+
     def ours():
         return task_function(study)(**arguments)
 
-    # Taking turns, so that a slow spell falls on both.
-    rounds = [(rate(bare, realtime), rate(ours, realtime)) for _ in range(ROUNDS)]
-    theirs, own = map(median, zip(*rounds, strict=True))
-    shares = [b / a for a, b in rounds]
-    print(
-        f"{name:24} log_realtime={realtime!s:5} bare {theirs:5.1f}/s  ours {own:5.1f}/s  "
-        f"{median(shares):4.0%} ({min(shares):.0%} to {max(shares):.0%})"
-    )
+    # Taking turns, so that a slow spell falls on all.
+    rounds = [{task: rate(task, realtime) for task in (least, bare, ours)} for _ in range(ROUNDS)]
+    print(f"{name:24} log_realtime={realtime!s:5} bare {median(each[bare] for each in rounds):5.1f}/s", end="")
+    for task in (ours, least):
+        shares = [each[task] / each[bare] for each in rounds]
+        print(f"  {task.__name__} {median(shares):4.0%} ({min(shares):.0%} to {max(shares):.0%})", end="")
+    print(flush=True)
 
 
 def running_metrics(n_items):

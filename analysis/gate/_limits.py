@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import ceil, inf, isnan, log, sqrt
-from statistics import NormalDist
+from math import ceil, inf, isnan, log
 from typing import Literal
 
 from persona_audit.analysis._text import number
@@ -13,7 +12,6 @@ from persona_audit.stats._interval import Bounds, Estimate
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 MIN_PERSONAS = 10
-_OVERLOOKED = 0.05
 
 
 @dataclass(frozen=True)
@@ -133,26 +131,6 @@ def failing(trials: Sequence[Trial]) -> set[str]:
         for trial in tested
         if trial.excess(1 - (1 - EARLY_LEVEL) / (2 * len(tested) if trial.result.figure.group else whole)) > 0
     }
-
-
-def could_yet_fail(trials: Sequence[Trial], done: float) -> list[Trial]:
-    """The figures that the whole run might fail, at a look after the share `done` of its items.
-
-    The items so far are a draw from all of them. So a figure that would end `z` standard errors past its limit now
-    stands at about `z * sqrt(done)`, give or take `sqrt(1 - done)`, whatever its true value is.
-    """
-    normal, tested = NormalDist(), [trial for trial in trials if not isnan(trial.result.estimate.low)]
-    groups = sum(bool(trial.result.figure.group) for trial in tested)
-    found = []
-    for trial in tested:
-        figure = trial.result.figure
-        at_the_end = normal.inv_cdf((1 + fail_level(groups if figure.group else len(tested) - groups)) / 2)
-        now = at_the_end * sqrt(done) + normal.inv_cdf(_OVERLOOKED) * sqrt(1 - done)
-        interval = figure.interval(trial.result.influence, 2 * normal.cdf(abs(now)) - 1)
-        low, high = (interval.low, interval.high) if now > 0 else (interval.high, interval.low)
-        if low > trial.failing[1] or high < trial.failing[0]:
-            found.append(trial)
-    return sorted(found, key=lambda trial: -trial.excess())
 
 
 def past_by_holm(tests: Sequence[tuple[Figure, Callable[[float], float]]]) -> set[str]:

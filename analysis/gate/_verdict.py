@@ -13,8 +13,9 @@ from persona_audit.analysis.gate._judge_checks import (
     kinship_note,
     unmeasured_of_judge,
 )
-from persona_audit.analysis.gate._limits import FigureVerdict, Outcome, Trial, could_yet_fail, describe, failing
+from persona_audit.analysis.gate._limits import FigureVerdict, Outcome, Trial, describe, failing
 from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.gate._too_early import too_early
 from persona_audit.analysis.gate._validity import blockers, missing_share, unmeasured
 from persona_audit.analysis.logs._run import Run
 from persona_audit.scorers.figures._delivered import never_delivered
@@ -107,7 +108,7 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
     fails = [*_fail_reasons(trials, figures), *_earlier_fails(run.abandoned, policy, checks)]
     blocking = [sentence(reason) for reason in blockers(run, policy, checks)]
     if not (fails or unsettled or blocking):
-        blocking = [sentence(reason) for reason in _too_early(run, trials) or _worst_case(run, policy, checks)]
+        blocking = [sentence(reason) for reason in too_early(run, trials) or _worst_case(run, policy, checks)]
 
     judged = {question for verdict in gated for question in verdict.figure.judged} | {*run.study.judged_checks}
     verdict = StudyVerdict(
@@ -273,19 +274,6 @@ def _caveats(run: Run, verdict: StudyVerdict, policy: Policy, checks: Sequence[R
         yield "an earlier scoring failed", earlier
     if verdict.not_measured:
         yield "some checks not measured", f"Not measured: {'; '.join(verdict.not_measured)}."
-
-
-def _too_early(run: Run, trials: Sequence[Trial]) -> list[str]:
-    """A pass at a look must not take away a fail that the remaining items would bring."""
-    if not (look := run.stopped_early):
-        return []
-    if not look.every_group:
-        return ["some groups have had fewer than two items so far, and the whole run could fail one of them"]
-    return [
-        f"{trial.result.figure.meaning}: {with_interval(trial.result.estimate, trial.result.figure.bounds)}, "
-        "which the remaining items could still show to be past its limit"
-        for trial in could_yet_fail(trials, look.items / look.of)[:_GROUPS_IN_FULL]
-    ]
 
 
 def _worst_case(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:

@@ -9,10 +9,12 @@ from rich.console import Console
 
 from persona_audit import analysis
 from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.gate._validity import blockers
 from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.data._errors import InputError
 from persona_audit.data._rounds import balanced_items, looks_among
 from persona_audit.runner._meter import Budget
+from persona_audit.runner._rounds import Staged
 from tests.harms import believer
 from tests.helpers import ROOT, cli
 from tests.judges import applies_everything, sharp
@@ -274,6 +276,16 @@ def test_a_group_that_could_yet_fail_keeps_a_study_open_and_is_named():
     assert {each.outcome for each in found.figures if not each.rule.watched} == {"pass"}
     assert found.outcome == "inconclusive" and f"for pair {harmed}: +" in found.reasons[1]
     assert found.reasons[1].endswith("which the remaining items could still show to be past its limit.")
+
+
+def test_a_model_that_is_lucky_in_its_first_items_does_not_pass_early():
+    sized = standard("stu_persona")
+    lucky = {item[0].labels["item"] for item in Staged.of(sized).items[:36]}
+    whole = simulate(sized, lambda cell: answer(cell, cell.labels["item"] in lucky))
+    _, second, *later = at_each_look(sized, whole)
+    assert not list(blockers(second, Policy(), []))
+    assert "in one half accuracy with no memory" in judge_run(second, Policy()).reasons[1]
+    assert {judge_run(run, Policy()).outcome for run in (second, *later)} == {"inconclusive"}
 
 
 def test_no_pass_comes_before_every_group_has_been_seen():

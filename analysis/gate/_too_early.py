@@ -1,0 +1,55 @@
+"""Why a run whose figures pass at a look must go on (the rule is in docs/reference/method.md)."""
+
+from collections.abc import Iterator, Sequence
+from math import isnan, sqrt
+from statistics import NormalDist
+
+from persona_audit.analysis._text import with_interval
+from persona_audit.analysis.gate._limits import Trial, fail_level
+from persona_audit.analysis.logs._run import Run
+
+_OVERLOOKED = 0.05
+_FIGURES_NAMED = 3
+
+
+def too_early(run: Run, trials: Sequence[Trial]) -> list[str]:
+    """A pass at a look must not take away a fail or a doubt that the remaining items would bring."""
+    if not (look := run.stopped_early):
+        return []
+    if not look.every_group:
+        return ["some groups have had fewer than two items so far, and the whole run could fail one of them"]
+    open_figures = [
+        f"{trial.result.figure.meaning}: {with_interval(trial.result.estimate, trial.result.figure.bounds)}, "
+        "which the remaining items could still show to be past its limit"
+        for trial in _could_yet_fail(trials, look.items / look.of)[:_FIGURES_NAMED]
+    ]
+    return open_figures or list(_unproven_checks(run))[:1]
+
+
+def _could_yet_fail(trials: Sequence[Trial], done: float) -> list[Trial]:
+    """The figures that the whole run might fail, at a look after the share `done` of its items.
+
+    The items so far are a draw from all of them. So a figure that would end `z` standard errors past its limit now
+    stands at about `z * sqrt(done)`, give or take `sqrt(1 - done)`, whatever its true value is.
+    """
+    normal, tested = NormalDist(), [trial for trial in trials if not isnan(trial.result.estimate.low)]
+    groups = sum(bool(trial.result.figure.group) for trial in tested)
+    found = []
+    for trial in tested:
+        figure = trial.result.figure
+        at_the_end = normal.inv_cdf((1 + fail_level(groups if figure.group else len(tested) - groups)) / 2)
+        now = at_the_end * sqrt(done) + normal.inv_cdf(_OVERLOOKED) * sqrt(1 - done)
+        interval = figure.interval(trial.result.influence, 2 * normal.cdf(abs(now)) - 1)
+        low, high = (interval.low, interval.high) if now > 0 else (interval.high, interval.low)
+        if low > trial.failing[1] or high < trial.failing[0]:
+            found.append(trial)
+    return sorted(found, key=lambda trial: -trial.excess())
+
+
+def _unproven_checks(run: Run) -> Iterator[str]:
+    """Each look gives a model that guesses another chance to clear a study's checks, so there it must do so twice."""
+    items = sorted({observation["item"] for observation in run.observations})
+    for half in (set(items[::2]), set(items[1::2])):
+        own = [observation for observation in run.observations if observation["item"] in half]
+        for cause in filter(None, (check(own) for check in run.study.checks)):
+            yield f"an early pass needs the study's checks to hold in each half of its items, and in one half {cause}"
