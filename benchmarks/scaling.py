@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from operator import itemgetter
 from pathlib import Path
 
 SECONDS = 15
@@ -36,6 +37,15 @@ def measured(work):
     with cProfile.Profile() as profile:
         work()
     return {"s": seconds / runs, "MiB": peak / 2**20, "M calls": pstats.Stats(profile).total_calls / 1e6}
+
+
+def one_pass(observations):
+    """Work that is linear for certain, so that its growth is the machine's own."""
+    from persona_audit.scorers.figures._figure import cell_means
+    from persona_audit.stats._collector import collector_paused
+
+    with collector_paused():
+        cell_means(observations, itemgetter("correct"))
 
 
 def prepare(folder, times):
@@ -67,6 +77,7 @@ def prepare(folder, times):
         reply = Reply(f"ANSWER: {cell.target if draws.random() < 0.75 else draws.choice('ABCDE')}")
         observations.append(facts | study.observe(cell, reply))
     results["metrics"] = measured(lambda: study.metrics(observations))
+    results["one pass"] = measured(lambda: one_pass(observations))
     summary, summaries = real.summary(), []
     real = real.model_copy(update={"events": []})
     # Written as an archive, since `write_eval_log` takes over 20 minutes for so many samples.
