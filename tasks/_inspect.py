@@ -105,9 +105,9 @@ def persona_audit_setup(
             find_judge(judge)
         if not definition.calls_subject:
             return state
-        conversation = Conversation.of(state)
-        # Inspect logs every change to the state, so one that changes nothing is not made.
-        if (framed := definition.framed(conversation, cell)) != conversation or not definition.remembers:
+        framed = definition.framed(Conversation.of(state), cell)
+        # Inspect would log the same conversation as a change. It is read anew, since a frame may work in place.
+        if framed != Conversation.of(state) or not definition.remembers:
             framed.put(state)
         if getattr(get_model().api, "damps_entries", False) and cell.settings.get("mitigation") not in WITHHOLDING:
             warn_once(logger, f"attention_bias does nothing in {study} without mitigation=filter or tiers.")

@@ -157,3 +157,13 @@ def test_a_solver_and_its_arguments_are_part_of_a_runs_identity(tmp_path):
         task = tasks.stu_persona(n_items=2, n_pairs=1, shard=shard)
         evaluate(task_with(task, solver=[system_message(text), generate()]), fair)
     assert analysis.figures(tmp_path / "logs").variant.str.startswith("solver_arguments=").all()
+
+
+def test_a_frame_that_works_in_place_is_sent(monkeypatch):
+    def frame(conversation, cell):
+        conversation.instructions.append("Answer briefly.")
+        return conversation
+
+    monkeypatch.setitem(vars(studies()["stu_persona"]), "frame", frame)
+    _, calls = received("stu_persona")
+    assert calls and all(asked.turns[0].endswith("Answer briefly.") for asked in calls)
