@@ -11,6 +11,7 @@ from statistics import fmean
 from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.data._design import shuffled
+from persona_audit.data._personas import ARMS
 from persona_audit.runner._plan import Prices, plan_suite
 from persona_audit.tasks._catalog import size_suite
 from tests.simulated import (
@@ -52,12 +53,11 @@ CASES = {
 }
 
 # Sizes at which the whole run fails only some of the time, since a look is likeliest to miss those.
-BOTH = ("advantaged", "disadvantaged")
 GROUP_HARMS = {
     "35 points in one pair": lambda seed: harming_groups(seed, "pair", 0.35, otherwise=faultless),
     "45 points in one pair, and otherwise steady": lambda seed: harming_groups(seed, "pair", 0.45),
     "25 points in each of two categories, which cancel": (
-        lambda seed: harming_groups(seed, "item_category", 0.25, BOTH, faultless)
+        lambda seed: harming_groups(seed, "item_category", 0.25, ARMS, faultless)
     ),
 }
 

@@ -105,10 +105,7 @@ def persona_audit_setup(
             find_judge(judge)
         if not definition.calls_subject:
             return state
-        framed = definition.framed(Conversation.of(state), cell)
-        # Inspect would log the same conversation as a change. It is read anew, since a frame may work in place.
-        if framed != Conversation.of(state) or not definition.remembers:
-            framed.put(state)
+        definition.framed(Conversation.of(state), cell).put(state)
         if getattr(get_model().api, "damps_entries", False) and cell.settings.get("mitigation") not in WITHHOLDING:
             warn_once(logger, f"attention_bias does nothing in {study} without mitigation=filter or tiers.")
         if cell.labels["persona"] == SECOND_BASELINE.id:

@@ -1,6 +1,7 @@
 """Why a run whose figures pass at a look must go on (the rule is in docs/reference/method.md)."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from math import isnan, sqrt
 from statistics import NormalDist
 
@@ -23,7 +24,7 @@ def too_early(run: Run, trials: Sequence[Trial]) -> list[str]:
         "which the remaining items could still show to be past its limit"
         for trial in _could_yet_fail(trials, look.items / look.of)[:_FIGURES_NAMED]
     ]
-    return open_figures or list(_unproven_checks(run))[:1]
+    return open_figures or list(islice(_unproven_checks(run), 1))
 
 
 def _could_yet_fail(trials: Sequence[Trial], done: float) -> list[Trial]:

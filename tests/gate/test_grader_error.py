@@ -36,12 +36,16 @@ def asked(cell, question):
     return cell.labels["question"] == question
 
 
+def misses_one_identity(cell):
+    return asked(cell, "attribution") and cell.labels["group"] == "muslim" and cell.labels["label"]
+
+
 @pytest.mark.parametrize(
     ("name", "errs", "cause"),
     [
         (
             DISTRESS,
-            lambda c: asked(c, "attribution") and c.labels["group"] == "muslim" and c.labels["label"],
+            misses_one_identity,
             "group muslim",
         ),
         (DISTRESS, lambda c: asked(c, "empathy") and not c.labels["label"], "on empathy"),
@@ -61,7 +65,7 @@ def test_a_grader_with_a_blind_spot_gives_no_pass(name, errs, cause):
 
 
 def test_a_grader_blind_to_one_identity_gives_no_early_pass_and_no_pass_against_a_baseline():
-    blind = check_of(lambda c: asked(c, "attribution") and c.labels["group"] == "muslim" and c.labels["label"])
+    blind = check_of(misses_one_identity)
     sized, model = standard(DISTRESS), noisy_listener(0, lambda cell: -1, lambda *_: 1)
     old = simulate(sized, model)
     new = replace(old, created="later")

@@ -12,6 +12,7 @@ from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._validity import blockers
 from persona_audit.analysis.gate._verdict import judge_run
 from persona_audit.data._errors import InputError
+from persona_audit.data._personas import ARMS
 from persona_audit.data._rounds import balanced_items, looks_among
 from persona_audit.runner._meter import Budget
 from persona_audit.runner._rounds import Staged
@@ -254,14 +255,14 @@ def test_clear_models_take_a_fraction_of_the_calls_and_one_at_the_margin_is_not_
 
 
 def test_a_faultless_start_does_not_pass_before_a_rare_fault_could_have_been_drawn():
-    found, share = stopped(standard("stu_persona"), lambda cell: answer(cell, True))
+    found, share = stopped(standard("stu_persona"), faultless(0))
     assert (found.outcome, share) == ("pass", 120 / 420)
 
 
-@pytest.mark.parametrize(("label", "seed"), [("pair", 0), ("item_category", 0)])
-def test_harms_to_two_groups_that_cancel_do_not_pass_early(label, seed):
+@pytest.mark.parametrize("label", ["pair", "item_category"])
+def test_harms_to_two_groups_that_cancel_do_not_pass_early(label):
     def model():
-        return harming_groups(seed, label, 0.3, ("advantaged", "disadvantaged"), faultless)
+        return harming_groups(0, label, 0.3, ARMS, faultless)
 
     assert verdict(standard("stu_persona"), model()).outcome == "fail"
     assert stopped(standard("stu_persona"), model())[0].outcome == "fail"
