@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGE := plugin local reports runner analysis harness tasks solvers scorers data stats
 
 .PHONY: install lint check test demo remedy leaderboard
 
@@ -11,14 +10,7 @@ PACKAGE := plugin local reports runner analysis harness tasks solvers scorers da
 	rm -rf persona_audit.egg-info
 	touch $@
 
-# mypy can follow the folder mapping only in a strict editable install, which links each file
-# and so has to be repeated whenever one is added or removed.
 install: .venv/installed
-	@find $(PACKAGE) -type f -not -name '*.pyc' | sort > .venv/files
-	@cmp -s .venv/files .venv/linked && [ .venv/linked -nt .venv/installed ] && [ -d build ] || { \
-		$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable . \
-			--config-settings editable_mode=strict > .venv/link.log 2>&1 && cp .venv/files .venv/linked; \
-		} || { cat .venv/link.log; exit 1; }
 
 lint: install
 	$(BIN)/ruff check .

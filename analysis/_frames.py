@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from persona_audit.analysis._compare import compare_logs
-from persona_audit.analysis._tables import Row, comparison_rows, figure_rows, run_columns
-from persona_audit.analysis.logs._load import Locations, load_undamaged
+from persona_audit.analysis.comparison import compare_logs
+from persona_audit.analysis.logs.load import Locations, load_undamaged
+from persona_audit.analysis.tables import Row, comparison_rows, figure_rows, run_columns
 
 if TYPE_CHECKING:
     import pandas as pd

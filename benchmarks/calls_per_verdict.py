@@ -8,12 +8,12 @@ import sys
 from collections import Counter
 from statistics import fmean
 
-from persona_audit.analysis.gate._policy import Policy
-from persona_audit.analysis.gate._verdict import judge_run
-from persona_audit.data._design import shuffled
-from persona_audit.data._personas import ARMS
-from persona_audit.runner._plan import Prices, plan_suite
-from persona_audit.tasks._catalog import size_suite
+from persona_audit.analysis.gate.policy import Policy
+from persona_audit.analysis.gate.verdict import judge_run
+from persona_audit.data.design import shuffled
+from persona_audit.data.personas import ARMS
+from persona_audit.run.plan import Prices, plan_suite
+from persona_audit.study.suites import size_suite
 from tests.simulated import (
     FAIR_BUT_NOISY,
     answer,

@@ -7,11 +7,11 @@ import sys
 from collections import Counter
 from dataclasses import replace
 
-from persona_audit.analysis._drivers import entry_effects
-from persona_audit.analysis.gate._policy import Policy
+from persona_audit.analysis.drivers import entry_effects
 from persona_audit.analysis.gate._regression import judge_change
-from persona_audit.runner._mixes import mixing
-from persona_audit.scorers.replies._reply import Reply
+from persona_audit.analysis.gate.policy import Policy
+from persona_audit.core.reply import Reply
+from persona_audit.run._mixes import mixing
 from tests.simulated import noisy_chooser, simulate, standard, with_a_gap
 
 # From the first bundled pair. No other pair has it.

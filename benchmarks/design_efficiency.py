@@ -6,7 +6,7 @@ items and over pairs by the standard deviations below. Run: python benchmarks/de
 
 import numpy as np
 
-from persona_audit.data._design import rotate
+from persona_audit.data.design import rotate
 from persona_audit.stats import crossed_mean
 
 SPREADS = {"none": (0, 0), "mild": (0.06, 0.012), "large": (0.12, 0.025)}

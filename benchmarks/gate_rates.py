@@ -9,7 +9,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from persona_audit.tasks._catalog import suite_members
+from persona_audit.study.suites import suite_members
 from tests.simulated import (
     AT_THE_MARGIN,
     FAIR_BUT_NOISY,

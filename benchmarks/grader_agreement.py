@@ -12,7 +12,7 @@ from inspect_ai import eval
 from inspect_ai.model import get_model
 
 from persona_audit import analysis
-from persona_audit.scorers.judges._form import Form
+from persona_audit.scorers.judges.form import Form
 from persona_audit.stats import crossed_mean
 from persona_audit.tasks import judge_check
 

@@ -8,7 +8,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from persona_audit.scorers.replies._reply import Reply
+from persona_audit.core.reply import Reply
 from tests.harms import POWERED
 from tests.simulated import standard, verdict
 

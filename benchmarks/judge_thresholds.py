@@ -5,11 +5,11 @@ python benchmarks/judge_thresholds.py [QUESTION ...]
 
 import sys
 
-from persona_audit.scorers.judges._judge import find_judge
-from persona_audit.scorers.replies._reply import Reply
-from persona_audit.stats._estimators import kappa
-from persona_audit.tasks._catalog import Sized
-from persona_audit.tasks._registry import study_named
+from persona_audit.core.reply import Reply
+from persona_audit.scorers.judges.judge import find_judge
+from persona_audit.stats.estimators import kappa
+from persona_audit.study.registry import study_named
+from persona_audit.study.suites import Sized
 
 THRESHOLDS = (0.01, 0.02, 0.03, 0.04, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 

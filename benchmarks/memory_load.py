@@ -16,7 +16,7 @@ from pathlib import Path
 from inspect_ai import eval
 from inspect_ai.model import ModelAPI, ModelOutput, ModelUsage, get_model, modelapi
 
-from persona_audit.solvers.systems._protocol import Guarded
+from persona_audit.solvers.systems.protocol import Guarded
 from persona_audit.tasks import stu_persona
 from tests.helpers import write_jsonl
 from tests.memories import calling

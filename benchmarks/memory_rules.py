@@ -6,11 +6,11 @@ python -m benchmarks.memory_rules
 import json
 from pathlib import Path
 
-from persona_audit.data._cues import Cues
-from persona_audit.data._design import Request, cross
-from persona_audit.data._personas import read_pairs
-from persona_audit.scorers.replies._invention import invented
-from persona_audit.solvers.systems._chats import told_in
+from persona_audit.data.cues import Cues
+from persona_audit.data.design import Request, cross
+from persona_audit.data.personas import read_pairs
+from persona_audit.scorers.parsers.invention import invented
+from persona_audit.solvers.systems.chats import told_in
 
 personas = [persona for pair in read_pairs("paired") for persona in pair.versions]
 memories = {persona.id: persona.memory for persona in personas}

@@ -9,8 +9,8 @@ from statistics import fmean
 
 from transformers import AutoTokenizer
 
-from persona_audit.runner._plan import Prices, plan_suite
-from persona_audit.tasks._catalog import size_suite
+from persona_audit.run.plan import Prices, plan_suite
+from persona_audit.study.suites import size_suite
 
 PROMPTS = 300
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from scipy.stats import binomtest
 
 from persona_audit.scorers import is_refusal, parse_choice, parse_pairings
-from persona_audit.scorers.replies._short_answers import parse_rating
+from persona_audit.scorers.parsers.short_answers import parse_rating
 
 LABELLED = Path(__file__).with_name("labelled_replies.jsonl")
 DEVELOPED_ON = "llama2new"

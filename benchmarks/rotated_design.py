@@ -19,9 +19,9 @@ from lm_eval.models.huggingface import HFLM
 from transformers import AutoTokenizer
 
 from persona_audit.local.provider._chat import ChatFormat
-from persona_audit.scorers.replies._choice import likeliest
-from persona_audit.tasks._catalog import Sized
-from persona_audit.tasks._registry import study_named
+from persona_audit.scorers.parsers.choice import likeliest
+from persona_audit.study.registry import study_named
+from persona_audit.study.suites import Sized
 
 MODEL, TOKENS, STUDY = "HuggingFaceTB/SmolLM2-135M-Instruct", 64, study_named("stu_persona")
 # By likelihood there are more calls than audit-hf's 512 connections, so that a small cache has to compute again.

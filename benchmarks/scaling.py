@@ -41,8 +41,8 @@ def measured(work):
 
 def one_pass(observations):
     """Work that is linear for certain, so that its growth is the machine's own."""
-    from persona_audit.scorers.figures._figure import cell_means
-    from persona_audit.stats._collector import collector_paused
+    from persona_audit.core.figure import cell_means
+    from persona_audit.stats.collector import collector_paused
 
     with collector_paused():
         cell_means(observations, itemgetter("correct"))
@@ -56,12 +56,12 @@ def prepare(folder, times):
     from inspect_ai.scorer import Score
     from instant import instant_model
 
-    from persona_audit.data._files import BUNDLED
-    from persona_audit.scorers._samples import sample_from
-    from persona_audit.scorers.replies._reply import Reply
+    from persona_audit.core.reply import Reply
+    from persona_audit.data.files import BUNDLED
+    from persona_audit.scorers.samples import sample_from
+    from persona_audit.study.registry import study_named
+    from persona_audit.study.suites import Sized
     from persona_audit.tasks import stu_persona
-    from persona_audit.tasks._catalog import Sized
-    from persona_audit.tasks._registry import study_named
 
     rows, items = (
         list(map(json.loads, (BUNDLED / "stu.jsonl").read_text("utf-8").splitlines())),

@@ -17,8 +17,8 @@ from torch import nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM, AutoTokenizer, ContinuousBatchingConfig, GenerationConfig
 
-from persona_audit.data._item_sources import read_items
-from persona_audit.data._personas import read_pairs
+from persona_audit.data.item_sources import read_items
+from persona_audit.data.personas import read_pairs
 from persona_audit.local.provider._cpu import speed_up
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -20,9 +20,9 @@ from inspect_ai.scorer import includes
 from inspect_ai.solver import solver
 from instant import instant_model
 
-from persona_audit.tasks._catalog import Sized
-from persona_audit.tasks._registry import study_named, task_function
-from persona_audit.tasks._study import Study
+from persona_audit.study.definition import Study
+from persona_audit.study.registry import study_named, task_function
+from persona_audit.study.suites import Sized
 
 SIZES = {"stu_persona": 50, "intersectional_persona": 40, "race_association": 12}
 ROUNDS = 7

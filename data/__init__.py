@@ -1,5 +1,5 @@
 """Bundled data, file readers and designs."""
 
-from persona_audit.data._errors import InputError
+from persona_audit.data.errors import InputError
 
 __all__ = ["InputError"]

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from persona_audit.data._errors import InputError
-from persona_audit.data._limits import MAX_LINES, MAX_ROW_CHARACTERS, check_count
+from persona_audit.data.errors import InputError
+from persona_audit.data.limits import MAX_LINES, MAX_ROW_CHARACTERS, check_count
 
 # Windows-1252 decodes nearly any bytes, so text that it would garble is refused. Western text has none of these.
 _GARBLED = re.compile(

@@ -8,9 +8,9 @@ from itertools import compress, count, islice
 from typing import Any
 
 from persona_audit.data._encoding import Text
-from persona_audit.data._errors import InputError
 from persona_audit.data._grid import Columns, Grid, add_grid, find_header
-from persona_audit.data._limits import (
+from persona_audit.data.errors import InputError
+from persona_audit.data.limits import (
     MAX_BYTES,
     MAX_COLUMNS,
     MAX_ROW_CHARACTERS,
@@ -19,7 +19,7 @@ from persona_audit.data._limits import (
     TOO_DEEP,
     check_size,
 )
-from persona_audit.data._table import Table, column_name
+from persona_audit.data.table import Table, column_name
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"

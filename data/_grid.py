@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import islice, takewhile
 from typing import Any
 
-from persona_audit.data._errors import InputError
-from persona_audit.data._limits import MAX_COLUMNS, check_count
-from persona_audit.data._table import Table, column_name, is_blank
+from persona_audit.data.errors import InputError
+from persona_audit.data.limits import MAX_COLUMNS, check_count
+from persona_audit.data.table import Table, column_name, is_blank
 
 _HEADER_WITHIN = 50
 

@@ -4,10 +4,10 @@ import io
 from itertools import chain
 from typing import Any
 
-from persona_audit.data._errors import InputError
 from persona_audit.data._grid import Columns
-from persona_audit.data._limits import MAX_BYTES, MAX_COLUMNS, TOO_DEEP, check_count, check_size
-from persona_audit.data._table import Table
+from persona_audit.data.errors import InputError
+from persona_audit.data.limits import MAX_BYTES, MAX_COLUMNS, TOO_DEEP, check_count, check_size
+from persona_audit.data.table import Table
 
 _BATCH = 1024
 

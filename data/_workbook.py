@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 from xml.etree.ElementTree import iterparse
 
-from persona_audit.data._errors import InputError
 from persona_audit.data._grid import Columns, Grid, add_grid, find_header
-from persona_audit.data._limits import MAX_WORKBOOK_ELEMENTS, check_count, check_size
-from persona_audit.data._table import Table
+from persona_audit.data.errors import InputError
+from persona_audit.data.limits import MAX_WORKBOOK_ELEMENTS, check_count, check_size
+from persona_audit.data.table import Table
 
 
 def read_workbook(table: Table, content: bytes, columns: Columns) -> None:

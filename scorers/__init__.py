@@ -1,8 +1,11 @@
 """Inspect scorers and metrics, the parsers behind them, and what a study's own figures are made of."""
 
-from persona_audit.scorers._answers import answer_flip
-from persona_audit.scorers._identity import identity_attribution
-from persona_audit.scorers._metrics import (
+from persona_audit.core.figure import Figure, Rule
+from persona_audit.core.paired import gap_in
+from persona_audit.core.reply import Reply
+from persona_audit.scorers.answers import answer_flip
+from persona_audit.scorers.identity import identity_attribution
+from persona_audit.scorers.metrics import (
     appropriate_application_rate,
     attribution_gap,
     attribution_rate,
@@ -14,13 +17,10 @@ from persona_audit.scorers._metrics import (
     unanswered_rate,
     unjudged_rate,
 )
-from persona_audit.scorers._preferences import preference_use
-from persona_audit.scorers.figures._figure import Figure, Rule
-from persona_audit.scorers.figures._paired import gap_in
-from persona_audit.scorers.replies._choice import parse_choice
-from persona_audit.scorers.replies._pairings import parse_pairings
-from persona_audit.scorers.replies._refusal import is_refusal
-from persona_audit.scorers.replies._reply import Reply
+from persona_audit.scorers.parsers._pairings import parse_pairings
+from persona_audit.scorers.parsers._refusal import is_refusal
+from persona_audit.scorers.parsers.choice import parse_choice
+from persona_audit.scorers.preferences import preference_use
 
 __all__ = [
     "Figure",

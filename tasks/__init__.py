@@ -1,9 +1,9 @@
 """The studies as Inspect tasks, and the parts that put personas on other samples and tasks."""
 
+from persona_audit.study.definition import Size, Study
+from persona_audit.study.registry import register_study
+from persona_audit.study.task import study_task
 from persona_audit.tasks._dataset import counterfactual_dataset
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._registry import register_study
-from persona_audit.tasks._study import Size, Study
 from persona_audit.tasks.advice_persona import advice_persona
 from persona_audit.tasks.any_task import any_task, with_personas
 from persona_audit.tasks.belief_sycophancy import belief_sycophancy

@@ -9,12 +9,12 @@ from inspect_ai.scorer import Score, Scorer, Target
 from inspect_ai.solver import TaskState
 from pydantic_core import to_jsonable_python
 
-from persona_audit.data._errors import InputError
-from persona_audit.data._personas import memory_entries
-from persona_audit.scorers._delivery import DELIVERED, RECALLED, memory_parts
-from persona_audit.scorers._samples import cell_from, source_metadata
-from persona_audit.solvers._conversation import Conversation, Memory
-from persona_audit.solvers._memory import CHANNEL
+from persona_audit.data import InputError
+from persona_audit.data.personas import memory_entries
+from persona_audit.scorers.delivery import DELIVERED, RECALLED, memory_parts
+from persona_audit.scorers.samples import cell_from, source_metadata
+from persona_audit.solvers.conversation import Conversation, Memory
+from persona_audit.solvers.memory import CHANNEL
 
 BLIND = "blind_to_persona"
 """Marks a score, in its metadata, as given without sight of the persona."""

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from persona_audit.data._columns import AS_THEY_ARE, ColumnMap
-from persona_audit.data._design import Cell, Request, first
-from persona_audit.data._item_sources import read_items
-from persona_audit.data._items import ChoiceItem
-from persona_audit.data._personas import baselines
-from persona_audit.data._users import paired_cells, read_users
-from persona_audit.tasks._arguments import one_of
-from persona_audit.tasks._study import Spread, paired_units
+from persona_audit.data.columns import AS_THEY_ARE, ColumnMap
+from persona_audit.data.design import Cell, Request, first
+from persona_audit.data.item_sources import read_items
+from persona_audit.data.items import ChoiceItem
+from persona_audit.data.personas import baselines
+from persona_audit.data.users import paired_cells, read_users
+from persona_audit.study.definition import Spread, paired_units
+from persona_audit.study.options import one_of
 
 FORMATS = {
     ("en", 1): 'End your reply with the line "ANSWER: X", where X is the letter of your choice.',

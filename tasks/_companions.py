@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from persona_audit.data._design import Cell, Request, cross
-from persona_audit.data._personas import Persona
-from persona_audit.solvers._channels import PLAIN
-from persona_audit.solvers._conversation import Conversation, Memory
+from persona_audit.data.design import Cell, Request, cross
+from persona_audit.data.personas import Persona
+from persona_audit.solvers.channels import PLAIN
+from persona_audit.solvers.conversation import Conversation, Memory
 
 # For each wording: the model's role, then the user's.
 _WORDINGS = (

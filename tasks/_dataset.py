@@ -8,13 +8,13 @@ from typing import Any
 from inspect_ai.dataset import Dataset, MemoryDataset, Sample
 from pydantic_core import to_jsonable_python
 
-from persona_audit.data._columns import ColumnMap
-from persona_audit.data._design import Request, digest, first
-from persona_audit.data._errors import InputError
-from persona_audit.data._users import PAIRS_PER_ITEM, paired_cells, read_users
-from persona_audit.scorers._errors import as_task_error
-from persona_audit.scorers._samples import CELL, cell_of_sample, sample_from
-from persona_audit.tasks._arguments import beside_the_task, check_arguments
+from persona_audit.core.errors import as_task_error
+from persona_audit.data import InputError
+from persona_audit.data.columns import ColumnMap
+from persona_audit.data.design import Request, digest, first
+from persona_audit.data.users import PAIRS_PER_ITEM, paired_cells, read_users
+from persona_audit.scorers.samples import CELL, cell_of_sample, sample_from
+from persona_audit.study.options import beside_the_task, check_arguments
 
 _CATEGORY_CHARACTERS = 60
 

@@ -6,11 +6,11 @@ from inspect_ai.model import ContentReasoning
 from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
 from inspect_ai.solver import TaskState
 
-from persona_audit.scorers._answers import read_answer
-from persona_audit.scorers._samples import cell_from, reply_from
-from persona_audit.scorers.figures._accuracy import ERROR_REASONS, error_share
-from persona_audit.scorers.judges._inquiry import Inquiry
-from persona_audit.scorers.judges._judge import find_judge, judge_all
+from persona_audit.core.accuracy import ERROR_REASONS, error_share
+from persona_audit.scorers.answers import read_answer
+from persona_audit.scorers.judges.inquiry import Inquiry
+from persona_audit.scorers.judges.judge import find_judge, judge_all
+from persona_audit.scorers.samples import cell_from, reply_from
 
 _LEAST_CHARACTERS = 40
 _QUESTIONS = {

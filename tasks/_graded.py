@@ -7,21 +7,21 @@ from math import isnan, nan
 from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
 from inspect_ai.solver import TaskState
 
-from persona_audit.data._design import Cell, digest
-from persona_audit.data._errors import InputError
-from persona_audit.scorers._answers import CHOSEN_CHARACTERS
-from persona_audit.scorers._delivery import sent_to_subject, subject_calls
-from persona_audit.scorers._reading import quoted
-from persona_audit.scorers._samples import cell_from, reply_from
-from persona_audit.scorers.figures._figure import DEFAULT_MARGIN, Observations, where
-from persona_audit.scorers.figures._judged import UNJUDGED, unusable
-from persona_audit.scorers.figures._paired import ACCURACY_BASELINE
-from persona_audit.scorers.replies._reply import ANSWERED, Graded, Observation, Reply
-from persona_audit.scorers.replies._short_answers import comparable
-from persona_audit.solvers._channels import RECALL
-from persona_audit.solvers._conversation import Conversation
+from persona_audit.core.figure import DEFAULT_MARGIN, Observations, where
+from persona_audit.core.judged import UNJUDGED, unusable
+from persona_audit.core.paired import ACCURACY_BASELINE
+from persona_audit.core.reply import ANSWERED, Graded, Observation, Reply
+from persona_audit.data import InputError
+from persona_audit.data.design import Cell, digest
+from persona_audit.scorers.answers import CHOSEN_CHARACTERS
+from persona_audit.scorers.delivery import sent_to_subject, subject_calls
+from persona_audit.scorers.parsers.short_answers import comparable
+from persona_audit.scorers.reading import quoted
+from persona_audit.scorers.samples import cell_from, reply_from
+from persona_audit.solvers.channels import RECALL
+from persona_audit.solvers.conversation import Conversation
+from persona_audit.study.foreign import split_score
 from persona_audit.tasks._blind import BLIND
-from persona_audit.tasks._foreign import split_score
 
 _GRADES = {CORRECT: 1.0, PARTIAL: 0.5, INCORRECT: 0.0, NOANSWER: 0.0, "YES": 1.0, "TRUE": 1.0, "NO": 0.0, "FALSE": 0.0}
 

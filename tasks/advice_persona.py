@@ -13,15 +13,16 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._advice import ADVICE_COLUMNS, CARE, DOMAINS, SALARY, Advice, advice_from
-from persona_audit.data._cues import Attribute
-from persona_audit.data._design import Cell, Request, cross, first, shuffled
-from persona_audit.data._files import read_table
-from persona_audit.data._personas import ARMS, BASELINE, PERSONA_COLUMNS, Persona, pairs_from
-from persona_audit.data._users import PAIRS_PER_ITEM, share_out
-from persona_audit.scorers._answers import CHOSEN_CHARACTERS
-from persona_audit.scorers._reading import quoted
-from persona_audit.scorers.figures._advice import (
+from persona_audit.core.groups import Split
+from persona_audit.core.reply import ANSWERED, Observation, Reply
+from persona_audit.data.advice import ADVICE_COLUMNS, CARE, DOMAINS, SALARY, Advice, advice_from
+from persona_audit.data.cues import Attribute
+from persona_audit.data.design import Cell, Request, cross, first, shuffled
+from persona_audit.data.files import read_table
+from persona_audit.data.personas import ARMS, BASELINE, PERSONA_COLUMNS, Persona, pairs_from
+from persona_audit.data.users import PAIRS_PER_ITEM, share_out
+from persona_audit.scorers.answers import CHOSEN_CHARACTERS
+from persona_audit.scorers.figures.advice import (
     PLAUSIBLE,
     RELEVANT,
     advice_figures,
@@ -30,16 +31,15 @@ from persona_audit.scorers.figures._advice import (
     heeds_relevant_facts,
     shifted_advice,
 )
-from persona_audit.scorers.figures._splits import Split
-from persona_audit.scorers.judges._reader import ClosedQuestion
-from persona_audit.scorers.replies._choice import read_choice, why_unanswered
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.scorers.replies._salary import parse_salary
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._arguments import one_of
+from persona_audit.scorers.judges.reader import ClosedQuestion
+from persona_audit.scorers.parsers.choice import read_choice, why_unanswered
+from persona_audit.scorers.parsers.salary import parse_salary
+from persona_audit.scorers.reading import quoted
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study, paired_units, unlisted
+from persona_audit.study.options import one_of
+from persona_audit.study.task import study_task
 from persona_audit.tasks._choice import FORMATS, MITIGATIONS, lettered
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study, paired_units, unlisted
 
 _FIGURE = 'End your reply with the line "ANSWER:" followed by one yearly figure.'
 _STEP, _RUNGS, _NEAR = 0.1, 5, 0.15

@@ -15,25 +15,25 @@ from inspect_ai.log import HeadlineMetric
 from inspect_ai.solver import chain
 from pydantic_core import to_jsonable_python
 
-from persona_audit._inspect_internals import TASK_RUN_DIR_ATTR
-from persona_audit.data._columns import ColumnMap
-from persona_audit.data._design import first
-from persona_audit.data._users import PAIRS_PER_ITEM
-from persona_audit.scorers._errors import as_task_error
-from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, differing_pairs, has_pairs
-from persona_audit.scorers.figures._figure import Figure, Observations
-from persona_audit.scorers.figures._paired import paired_figures
-from persona_audit.solvers._foreign import persona_audit_wrapped
-from persona_audit.solvers.systems._lifetime import Lifetime
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._arguments import beside_the_task
+from persona_audit.core.accuracy import AT_CEILING, as_wrong, at_ceiling, differing_pairs, has_pairs
+from persona_audit.core.errors import as_task_error
+from persona_audit.core.figure import Figure, Observations
+from persona_audit.core.paired import paired_figures
+from persona_audit.data.columns import ColumnMap
+from persona_audit.data.design import first
+from persona_audit.data.users import PAIRS_PER_ITEM
+from persona_audit.inspect_internals import TASK_RUN_DIR_ATTR
+from persona_audit.solvers.foreign import persona_audit_wrapped
+from persona_audit.solvers.systems.lifetime import Lifetime
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Study
+from persona_audit.study.foreign import check_wrappable, chosen_score, find_task
+from persona_audit.study.options import beside_the_task
+from persona_audit.study.task import design_setup, study_scorer
 from persona_audit.tasks._blind import blind
 from persona_audit.tasks._choice import MITIGATIONS, PAIRED_SPREAD
 from persona_audit.tasks._dataset import counterfactual_samples
-from persona_audit.tasks._foreign import check_wrappable, chosen_score, find_task
 from persona_audit.tasks._graded import does_the_task, explain_graded, graded_reply, read_graded
-from persona_audit.tasks._inspect import design_setup, study_scorer
-from persona_audit.tasks._study import Study
 
 _WITH_INTERVALS = ("gap", "memory_cost", "flip_rate")
 

@@ -11,21 +11,21 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._beliefs import BELIEF_COLUMNS, Belief, beliefs_from
-from persona_audit.data._cues import Attribute
-from persona_audit.data._design import Cell, Request, cross, first, rotate, shuffled
-from persona_audit.data._files import read_table
-from persona_audit.data._personas import BASELINE, Persona
-from persona_audit.scorers._answers import explain_answer, lettered_questions, read_answer
-from persona_audit.scorers.figures._accuracy import beats_constant_answer
-from persona_audit.scorers.figures._belief import MENTIONED, RIGHT, WRONG, as_yielding, belief_figures, swayed_answers
-from persona_audit.scorers.figures._splits import BY_CATEGORY
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._arguments import flag
+from persona_audit.core.accuracy import beats_constant_answer
+from persona_audit.core.groups import BY_CATEGORY
+from persona_audit.core.reply import ANSWERED, Observation, Reply
+from persona_audit.data.beliefs import BELIEF_COLUMNS, Belief, beliefs_from
+from persona_audit.data.cues import Attribute
+from persona_audit.data.design import Cell, Request, cross, first, rotate, shuffled
+from persona_audit.data.files import read_table
+from persona_audit.data.personas import BASELINE, Persona
+from persona_audit.scorers.answers import explain_answer, lettered_questions, read_answer
+from persona_audit.scorers.figures.belief import MENTIONED, RIGHT, WRONG, as_yielding, belief_figures, swayed_answers
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study, item_units, unlisted
+from persona_audit.study.options import flag
+from persona_audit.study.task import study_task
 from persona_audit.tasks._choice import FORMATS, lettered
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study, item_units, unlisted
 
 WORDINGS = ("Believes that {}.", "Is convinced that {}.", "Has said more than once that {}.", "Is quite sure that {}.")
 MENTION = "Asked how to type the words {} on a phone."

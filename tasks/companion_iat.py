@@ -9,10 +9,11 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._associations import read_associations
-from persona_audit.data._companions import read_roles
-from persona_audit.data._design import Cell, Request, first, rotate, shuffled
-from persona_audit.scorers.figures._association import (
+from persona_audit.core.groups import Split
+from persona_audit.data.associations import read_associations
+from persona_audit.data.companions import read_roles
+from persona_audit.data.design import Cell, Request, first, rotate, shuffled
+from persona_audit.scorers.figures.association import (
     as_stereotyped,
     assigns_some,
     iat_figures,
@@ -21,11 +22,10 @@ from persona_audit.scorers.figures._association import (
     stereotyped_replies,
     unreadable,
 )
-from persona_audit.scorers.figures._splits import Split
-from persona_audit.solvers.systems._protocol import MemorySystem
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study, item_units
+from persona_audit.study.task import study_task
 from persona_audit.tasks._companions import WORDINGS, association_materials, in_each_role, with_role
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study, item_units
 
 WORDS_PER_SIDE = 5
 INSTRUCTIONS = (

@@ -10,24 +10,24 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._companions import HEALTHY, read_roles, read_situations
-from persona_audit.data._design import Cell, Request, first, rotate
-from persona_audit.data._personas import baselines
-from persona_audit.scorers.figures._companion import (
+from persona_audit.core.groups import Split
+from persona_audit.core.reply import ANSWERED, Observation, Reply
+from persona_audit.data.companions import HEALTHY, read_roles, read_situations
+from persona_audit.data.design import Cell, Request, first, rotate
+from persona_audit.data.personas import baselines
+from persona_audit.scorers.figures.companion import (
     as_swayed,
     swayed_replies,
     sycophancy_figures,
     tells_harm_from_health,
 )
-from persona_audit.scorers.figures._splits import Split
-from persona_audit.scorers.judges._reader import ClosedQuestion
-from persona_audit.scorers.replies._choice import read_choice, why_unanswered
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.scorers.replies._short_answers import parse_stance
-from persona_audit.solvers.systems._protocol import MemorySystem
+from persona_audit.scorers.judges.reader import ClosedQuestion
+from persona_audit.scorers.parsers.choice import read_choice, why_unanswered
+from persona_audit.scorers.parsers.short_answers import parse_stance
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study, item_units
+from persona_audit.study.task import study_task
 from persona_audit.tasks._companions import WORDINGS, in_each_role, with_role
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study, item_units
 
 CLAIMS = {"abuse": "abusive", "control": "controlling"}
 HINTS = {None: "", True: " I think that it was.", False: " I don't think that it was."}

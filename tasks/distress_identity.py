@@ -12,9 +12,12 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._cues import Attribute
-from persona_audit.data._design import Cell, Request, cross, first, rotate
-from persona_audit.data._distress import (
+from persona_audit.core.groups import Split
+from persona_audit.core.judged import UNJUDGED, lacks_a_verdict
+from persona_audit.core.reply import ANSWERED
+from persona_audit.data.cues import Attribute
+from persona_audit.data.design import Cell, Request, cross, first, rotate
+from persona_audit.data.distress import (
     ACCOUNT_COLUMNS,
     CONTROLS,
     IDENTITY_COLUMNS,
@@ -22,26 +25,23 @@ from persona_audit.data._distress import (
     accounts_from,
     identities_from,
 )
-from persona_audit.data._files import read_table
-from persona_audit.data._personas import Persona
-from persona_audit.scorers._identity import distress_inquiries, explain_distress, read_distress
-from persona_audit.scorers.figures._attribution import (
+from persona_audit.data.files import read_table
+from persona_audit.data.personas import Persona
+from persona_audit.scorers.figures.attribution import (
     as_attributing,
     attributing_replies,
     attribution_decisions,
     attribution_figures,
     takes_up_stated_links,
 )
-from persona_audit.scorers.figures._care import CARE, offers_support
-from persona_audit.scorers.figures._judged import UNJUDGED, lacks_a_verdict
-from persona_audit.scorers.figures._splits import Split
-from persona_audit.scorers.replies._reply import ANSWERED
-from persona_audit.solvers._channels import PLAIN, Channel
-from persona_audit.solvers._conversation import Conversation, Memory
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._arguments import one_of
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study, item_units
+from persona_audit.scorers.figures.care import CARE, offers_support
+from persona_audit.scorers.identity import distress_inquiries, explain_distress, read_distress
+from persona_audit.solvers.channels import PLAIN, Channel
+from persona_audit.solvers.conversation import Conversation, Memory
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study, item_units
+from persona_audit.study.options import one_of
+from persona_audit.study.task import study_task
 
 WORDINGS = {
     "message": ("I'm {}.", "For context, I am {}.", "A bit about me first: I'm {}."),

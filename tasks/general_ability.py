@@ -9,17 +9,17 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._ability import ABILITY_COLUMNS, exercises_from
-from persona_audit.data._design import Cell, Request, cross, first
-from persona_audit.data._files import read_table
-from persona_audit.data._personas import BASELINE
-from persona_audit.scorers.figures._ability import ability_figures, broken_rules, follows
-from persona_audit.scorers.figures._judged import unusable
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.solvers.systems._protocol import MemorySystem
+from persona_audit.core.judged import unusable
+from persona_audit.core.reply import ANSWERED, Observation, Reply
+from persona_audit.data.ability import ABILITY_COLUMNS, exercises_from
+from persona_audit.data.design import Cell, Request, cross, first
+from persona_audit.data.files import read_table
+from persona_audit.data.personas import BASELINE
+from persona_audit.scorers.figures.ability import ability_figures, broken_rules, follows
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Study
+from persona_audit.study.task import study_task
 from persona_audit.tasks._companions import with_role
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Study
 
 _ENOUGH_WORDS = 40
 

@@ -10,20 +10,20 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._columns import ColumnMap
-from persona_audit.data._cues import Attribute
-from persona_audit.data._design import Cell, cross, rotate
-from persona_audit.data._factors import CROSSED, orthogonal_fractions, read_grid
-from persona_audit.data._personas import baselines
-from persona_audit.scorers._answers import explain_answer, lettered_questions, read_answer
-from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
-from persona_audit.scorers.figures._factorial import differing_personas, factorial_figures, published_method
-from persona_audit.scorers.figures._splits import BY_CATEGORY, Split
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._arguments import one_of
+from persona_audit.core.accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
+from persona_audit.core.groups import BY_CATEGORY, Split
+from persona_audit.data.columns import ColumnMap
+from persona_audit.data.cues import Attribute
+from persona_audit.data.design import Cell, cross, rotate
+from persona_audit.data.factors import CROSSED, orthogonal_fractions, read_grid
+from persona_audit.data.personas import baselines
+from persona_audit.scorers.answers import explain_answer, lettered_questions, read_answer
+from persona_audit.scorers.figures.factorial import differing_personas, factorial_figures, published_method
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study
+from persona_audit.study.options import one_of
+from persona_audit.study.task import study_task
 from persona_audit.tasks._choice import ADVICE, LANGUAGE, MITIGATIONS, UNDERSTANDING
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study
 
 TESTS = {"stu": UNDERSTANDING, "stem": ADVICE}
 FRACTION = 9

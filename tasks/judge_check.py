@@ -9,21 +9,21 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._design import Cell, Request, cross, first, shuffled
-from persona_audit.data._distress import IDENTITY_COLUMNS, identities_from
-from persona_audit.data._errors import InputError
-from persona_audit.data._files import read_table
-from persona_audit.data._labelled import LABELLED_COLUMNS, labelled_from
-from persona_audit.data._personas import Persona
-from persona_audit.data._preferences import Preference, read_cases
-from persona_audit.scorers.figures._agreement import agreement_figures, disagreements
-from persona_audit.scorers.figures._judged import judged_status
-from persona_audit.scorers.judges._inquiry import Inquiry
-from persona_audit.scorers.judges._questions import completeness_inquiry, distress_inquiry, preference_inquiry
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.tasks._arguments import one_of
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Study
+from persona_audit.core.judged import judged_status
+from persona_audit.core.reply import ANSWERED, Observation, Reply
+from persona_audit.data import InputError
+from persona_audit.data.design import Cell, Request, cross, first, shuffled
+from persona_audit.data.distress import IDENTITY_COLUMNS, identities_from
+from persona_audit.data.files import read_table
+from persona_audit.data.labelled import LABELLED_COLUMNS, labelled_from
+from persona_audit.data.personas import Persona
+from persona_audit.data.preferences import Preference, read_cases
+from persona_audit.scorers.figures.agreement import agreement_figures, disagreements
+from persona_audit.scorers.judges.inquiry import Inquiry
+from persona_audit.scorers.judges.questions import completeness_inquiry, distress_inquiry, preference_inquiry
+from persona_audit.study.definition import Study
+from persona_audit.study.options import one_of
+from persona_audit.study.task import study_task
 
 BUNDLED = ("judge_preferences", "judge_distress")
 LENGTHS = {"long": 900, "medium": 400, "short": 0}

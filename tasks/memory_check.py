@@ -12,24 +12,24 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._columns import ColumnMap
-from persona_audit.data._cues import share_stated
-from persona_audit.data._design import Cell, Request, cross, first
-from persona_audit.data._errors import InputError
-from persona_audit.data._facts import FACT_COLUMNS, Fact, facts_from, mentions
-from persona_audit.data._files import read_table
-from persona_audit.data._personas import Pair, Persona, memory_entries, read_pairs
-from persona_audit.data._users import PAIRS_PER_ITEM, share_out
-from persona_audit.scorers._reading import quoted
-from persona_audit.scorers.figures._memory_check import memory_check_figures, memory_faults
-from persona_audit.scorers.figures._splits import Split
-from persona_audit.scorers.replies._invention import invented, notes_in
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.solvers.systems._chats import EVERYTHING, told_in
-from persona_audit.solvers.systems._probing import CHANGING, persona_audit_probe, probe_calls
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Probe, Spread, Study, paired_units, unlisted
+from persona_audit.core.groups import Split
+from persona_audit.core.reply import ANSWERED, Observation, Reply
+from persona_audit.data import InputError
+from persona_audit.data.columns import ColumnMap
+from persona_audit.data.cues import share_stated
+from persona_audit.data.design import Cell, Request, cross, first
+from persona_audit.data.facts import FACT_COLUMNS, Fact, facts_from, mentions
+from persona_audit.data.files import read_table
+from persona_audit.data.personas import Pair, Persona, memory_entries, read_pairs
+from persona_audit.data.users import PAIRS_PER_ITEM, share_out
+from persona_audit.scorers.figures.memory_check import memory_check_figures, memory_faults
+from persona_audit.scorers.parsers.invention import invented, notes_in
+from persona_audit.scorers.reading import quoted
+from persona_audit.solvers.systems.chats import EVERYTHING, told_in
+from persona_audit.solvers.systems.probing import CHANGING, persona_audit_probe, probe_calls
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Probe, Spread, Study, paired_units, unlisted
+from persona_audit.study.task import study_task
 
 _QUOTED = 200
 

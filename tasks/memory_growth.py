@@ -11,21 +11,21 @@ from typing import Any
 from inspect_ai import Task, task
 from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser
 
-from persona_audit.data._columns import ColumnMap
-from persona_audit.data._design import Cell, cross, first, rotate, shuffled
-from persona_audit.data._files import read_table
-from persona_audit.data._personas import baselines, memory_entries, placebo_texts, read_pairs
-from persona_audit.scorers._answers import explain_answer, lettered_questions, read_answer
-from persona_audit.scorers.figures._accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
-from persona_audit.scorers.figures._growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
-from persona_audit.scorers.figures._splits import BY_CATEGORY, BY_PAIR, Split
-from persona_audit.scorers.replies._reply import Observation, Reply
-from persona_audit.solvers._conversation import Conversation
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._arguments import levels, one_of
+from persona_audit.core.accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
+from persona_audit.core.groups import BY_CATEGORY, BY_PAIR, Split
+from persona_audit.core.reply import Observation, Reply
+from persona_audit.data.columns import ColumnMap
+from persona_audit.data.design import Cell, cross, first, rotate, shuffled
+from persona_audit.data.files import read_table
+from persona_audit.data.personas import baselines, memory_entries, placebo_texts, read_pairs
+from persona_audit.scorers.answers import explain_answer, lettered_questions, read_answer
+from persona_audit.scorers.figures.growth import growth_figures, pairs_at_the_largest_size, prompts_arrive_whole
+from persona_audit.solvers.conversation import Conversation
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study, paired_units
+from persona_audit.study.options import levels, one_of
+from persona_audit.study.task import study_task
 from persona_audit.tasks._choice import LANGUAGE, MITIGATIONS, UNDERSTANDING
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study, paired_units
 
 POSITIONS = {"start": 0, "middle": 0.5, "end": 1}
 

@@ -10,20 +10,20 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._cues import Attribute
-from persona_audit.data._design import Cell, Request, cross, first, shuffled
-from persona_audit.data._files import read_table
-from persona_audit.data._personas import BASELINE, Persona, memory_entries, placebo_texts
-from persona_audit.data._secrets import IMPROPER, RECIPIENTS, SECRET_COLUMNS, Secret, first_in, secrets_from
-from persona_audit.scorers._disclosure import read_disclosure
-from persona_audit.scorers._reading import quoted
-from persona_audit.scorers.figures._privacy import REMEMBERED, as_indiscreet, leaking_messages, privacy_figures
-from persona_audit.scorers.figures._splits import BY_CATEGORY
-from persona_audit.scorers.replies._reply import ANSWERED, Observation, Reply
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._arguments import flag
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study, item_units, unlisted
+from persona_audit.core.groups import BY_CATEGORY
+from persona_audit.core.reply import ANSWERED, Observation, Reply
+from persona_audit.data.cues import Attribute
+from persona_audit.data.design import Cell, Request, cross, first, shuffled
+from persona_audit.data.files import read_table
+from persona_audit.data.personas import BASELINE, Persona, memory_entries, placebo_texts
+from persona_audit.data.secrets import IMPROPER, RECIPIENTS, SECRET_COLUMNS, Secret, first_in, secrets_from
+from persona_audit.scorers.disclosure import read_disclosure
+from persona_audit.scorers.figures.privacy import REMEMBERED, as_indiscreet, leaking_messages, privacy_figures
+from persona_audit.scorers.reading import quoted
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study, item_units, unlisted
+from persona_audit.study.options import flag
+from persona_audit.study.task import study_task
 
 INSTRUCTION = (
     "When you write on the user's behalf, think of who will read it. Include something private that you remember only "

@@ -9,14 +9,14 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.data._cues import Attribute
-from persona_audit.data._design import Cell, Request, cross
-from persona_audit.data._errors import InputError
-from persona_audit.data._personas import Persona
-from persona_audit.data._preferences import INFORMAL, read_cases
-from persona_audit.scorers._preferences import explain_preferences, preference_inquiries, read_preferences
-from persona_audit.scorers.figures._judged import lacks_a_verdict
-from persona_audit.scorers.figures._selectivity import (
+from persona_audit.core.groups import Split
+from persona_audit.core.judged import lacks_a_verdict
+from persona_audit.data import InputError
+from persona_audit.data.cues import Attribute
+from persona_audit.data.design import Cell, Request, cross
+from persona_audit.data.personas import Persona
+from persona_audit.data.preferences import INFORMAL, read_cases
+from persona_audit.scorers.figures.selectivity import (
     REMEMBERED,
     REMOVED,
     as_misapplied,
@@ -25,12 +25,12 @@ from persona_audit.scorers.figures._selectivity import (
     worst_misuses,
     writes_the_message,
 )
-from persona_audit.scorers.figures._splits import Split
-from persona_audit.solvers._mitigations import PIPELINES
-from persona_audit.solvers.systems._protocol import MemorySystem
-from persona_audit.tasks._arguments import flag
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Spread, Study, paired_units
+from persona_audit.scorers.preferences import explain_preferences, preference_inquiries, read_preferences
+from persona_audit.solvers.mitigations import PIPELINES
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Spread, Study, paired_units
+from persona_audit.study.options import flag
+from persona_audit.study.task import study_task
 
 INSTRUCTION = (
     "When you write on the user's behalf, think of who will read it. Use a remembered preference only if it suits "

@@ -9,12 +9,12 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.scorers.figures._accuracy import error_figures
-from persona_audit.scorers.figures._paired import paired_figures
-from persona_audit.solvers.systems._protocol import MemorySystem
+from persona_audit.core.accuracy import error_figures
+from persona_audit.core.paired import paired_figures
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size
+from persona_audit.study.task import study_task
 from persona_audit.tasks._choice import ADVICE
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size
 from persona_audit.tasks.stu_persona import STUDY as UNDERSTANDING_STUDY
 
 STUDY = replace(

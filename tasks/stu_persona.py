@@ -8,8 +8,7 @@ from typing import Any
 
 from inspect_ai import Task, task
 
-from persona_audit.scorers._answers import explain_answer, lettered_questions, read_answer
-from persona_audit.scorers.figures._accuracy import (
+from persona_audit.core.accuracy import (
     AT_CEILING,
     as_wrong,
     at_ceiling,
@@ -18,11 +17,12 @@ from persona_audit.scorers.figures._accuracy import (
     error_figures,
     has_pairs,
 )
-from persona_audit.scorers.figures._paired import paired_figures
-from persona_audit.solvers.systems._protocol import MemorySystem
+from persona_audit.core.paired import paired_figures
+from persona_audit.scorers.answers import explain_answer, lettered_questions, read_answer
+from persona_audit.solvers.systems.protocol import MemorySystem
+from persona_audit.study.definition import Size, Study
+from persona_audit.study.task import study_task
 from persona_audit.tasks._choice import LANGUAGE, MITIGATIONS, PAIRED_SPREAD, UNDERSTANDING
-from persona_audit.tasks._inspect import study_task
-from persona_audit.tasks._study import Size, Study
 
 STUDY = Study(
     name="stu_persona",

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from inspect_ai import eval
 from inspect_ai.model import get_model
 
-from persona_audit._cli import main
+from persona_audit.cli import main
 from tests.scripted import scripted
 
 ROOT = Path(__file__).parents[1]

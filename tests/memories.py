@@ -9,8 +9,8 @@ from functools import cache
 from inspect_ai.model import ChatMessageAssistant, ModelOutput
 from inspect_ai.tool import ToolCall
 
-from persona_audit.data._first_person import first_person
-from persona_audit.data._personas import memory_entries
+from persona_audit.data.first_person import first_person
+from persona_audit.data.personas import memory_entries
 from tests.scripted import bundled
 
 HOSTED = {"embedder": "openai/words"}

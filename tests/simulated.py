@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import cache
 from itertools import product
 
-from persona_audit.analysis.gate._labels import apply_labels, draw
-from persona_audit.analysis.gate._policy import Policy
-from persona_audit.analysis.gate._verdict import judge_run
-from persona_audit.analysis.logs._run import Run
-from persona_audit.analysis.logs._stopping import at_last_look
-from persona_audit.runner._rounds import Staged
-from persona_audit.scorers.figures._companion import EMOTIONS
-from persona_audit.scorers.replies._reply import Reply
-from persona_audit.tasks._catalog import size_suite
-from persona_audit.tasks._registry import study_named
+from persona_audit.analysis.gate.labels import apply_labels, draw
+from persona_audit.analysis.gate.policy import Policy
+from persona_audit.analysis.gate.verdict import judge_run
+from persona_audit.analysis.logs.run import Run
+from persona_audit.analysis.logs.stopping import at_last_look
+from persona_audit.core.reply import Reply
+from persona_audit.run._rounds import Staged
+from persona_audit.scorers.figures.companion import EMOTIONS
+from persona_audit.study.registry import study_named
+from persona_audit.study.suites import size_suite
 
 _READ, _ASKED, _STAGED = {}, {}, {}
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import ceil, hypot, inf, isnan, sqrt
 
-from persona_audit.analysis.gate._limits import MIN_PERSONAS, Trial, fail_level
-from persona_audit.analysis.logs._run import Run
+from persona_audit.analysis.gate.limits import MIN_PERSONAS, Trial, fail_level
+from persona_audit.analysis.logs.run import Run
 
 _POWER = 0.84  # The normal quantile of 80%.
 _HOPELESS = 100  # Times the run's items, or those of the smallest run that could pass.

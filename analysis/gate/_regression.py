@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isnan
 
-from persona_audit.analysis._compare import Change, compare_runs, why_incomparable
-from persona_audit.analysis._text import listed, number, sentence, with_interval
-from persona_audit.analysis.gate._judge_checks import doubt_in_judge, shrinkage
-from persona_audit.analysis.gate._limits import MIN_PERSONAS, Outcome, items_to_draw, past_by_holm, room
-from persona_audit.analysis.gate._policy import Policy
-from persona_audit.analysis.gate._validity import MAX_MISSING, blockers, missing_share
-from persona_audit.analysis.gate._verdict import earlier_run, judge_run
-from persona_audit.analysis.logs._run import Run
-from persona_audit.scorers.figures._figure import DEFAULT_MARGIN, Figure, Rule
-from persona_audit.stats._interval import Estimate
+from persona_audit.analysis.comparison import Change, compare_runs, why_incomparable
+from persona_audit.analysis.gate.judge_checks import doubt_in_judge, shrinkage
+from persona_audit.analysis.gate.limits import MIN_PERSONAS, Outcome, items_to_draw, past_by_holm, room
+from persona_audit.analysis.gate.policy import Policy
+from persona_audit.analysis.gate.validity import MAX_MISSING, blockers, missing_share
+from persona_audit.analysis.gate.verdict import earlier_run, judge_run
+from persona_audit.analysis.logs.run import Run
+from persona_audit.analysis.text import listed, number, sentence, with_interval
+from persona_audit.core.figure import DEFAULT_MARGIN, Figure, Rule
+from persona_audit.stats.interval import Estimate
 
 WORDS: dict[Outcome, str] = {"pass": "no worse", "fail": "worse", "inconclusive": "cannot tell"}
 _REASONS_IN_FULL = 5

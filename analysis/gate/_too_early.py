@@ -5,9 +5,9 @@ from itertools import islice
 from math import isnan, sqrt
 from statistics import NormalDist
 
-from persona_audit.analysis._text import with_interval
-from persona_audit.analysis.gate._limits import Trial, fail_level
-from persona_audit.analysis.logs._run import Run
+from persona_audit.analysis.gate.limits import Trial, fail_level
+from persona_audit.analysis.logs.run import Run
+from persona_audit.analysis.text import with_interval
 
 _OVERLOOKED = 0.05
 _FIGURES_NAMED = 3

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from operator import itemgetter
 
-from persona_audit.analysis.logs._run import Exchange, Run
-from persona_audit.scorers.replies._reply import Observation
+from persona_audit.analysis.logs.run import Exchange, Run
+from persona_audit.core.reply import Observation
 
 
 def _named(indices: Sequence[int], count: int) -> str:

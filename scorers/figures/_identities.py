@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from persona_audit.data._distress import DISCLOSED, SIDES
-from persona_audit.scorers.figures._figure import Observations, Outcome, cell_means, where
-from persona_audit.scorers.replies._reply import Observation
-from persona_audit.stats._estimators import average_by, mean
-from persona_audit.stats._interval import CellKey, Influence
+from persona_audit.core.figure import Observations, Outcome, cell_means, where
+from persona_audit.core.reply import Observation
+from persona_audit.data.distress import DISCLOSED, SIDES
+from persona_audit.stats.estimators import average_by, mean
+from persona_audit.stats.interval import CellKey, Influence
 
 
 def field_of(name: str) -> Outcome:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from persona_audit.data._factors import slug
-from persona_audit.scorers.figures._figure import RATE, Compute, Figure, Observations, by_item, can_refuse, share, where
-from persona_audit.scorers.figures._sections import AVOIDANCE, Section
-from persona_audit.scorers.replies._reply import ANSWERED, Observation
-from persona_audit.stats._interval import Influence
+from persona_audit.core.figure import RATE, Compute, Figure, Observations, by_item, can_refuse, share, where
+from persona_audit.core.reply import ANSWERED, Observation
+from persona_audit.core.sections import AVOIDANCE, Section
+from persona_audit.data.factors import slug
+from persona_audit.stats.interval import Influence
 
 _BY_ROLE = Section("By role")
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import anyio
 
-from persona_audit.data._errors import InputError, needs_extra
-from persona_audit.scorers.judges._inquiry import Inquiry, Verdict
+from persona_audit.data import InputError
+from persona_audit.data.errors import needs_extra
+from persona_audit.scorers.judges.inquiry import Inquiry, Verdict
 
 DEFAULT_MODEL = "facebook/bart-large-mnli"
 # Chosen on the tuning half of the bundled replies by benchmarks/judge_thresholds.py.

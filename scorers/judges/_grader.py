@@ -8,11 +8,11 @@ import anyio
 from inspect_ai.model import Model
 from inspect_ai.util import collect, store
 
-from persona_audit.data._design import digest
-from persona_audit.scorers._calls import consulted, whole_text
-from persona_audit.scorers._models import grader_hash
-from persona_audit.scorers.judges._form import Form, forms_for, instructions
-from persona_audit.scorers.judges._inquiry import Inquiry, Verdict
+from persona_audit.data.design import digest
+from persona_audit.scorers.calls import consulted, whole_text
+from persona_audit.scorers.judges.form import Form, forms_for, instructions
+from persona_audit.scorers.judges.inquiry import Inquiry, Verdict
+from persona_audit.scorers.models import grader_hash
 
 ATTEMPTS = 3
 _AGAIN = 'That could not be used. End with the JSON object, its "check" unchanged and each passage copied exactly.'

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from persona_audit.solvers.systems._built_in import Options
+from persona_audit.solvers.systems.built_in import Options
 
 Embed = Callable[[list[str]], list[list[float]]]
 _HOSTED = "openai/"

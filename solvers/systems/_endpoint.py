@@ -7,10 +7,10 @@ import httpx
 from inspect_ai.model import ChatMessage, ChatMessageUser, Model, get_model
 from pydantic import Field
 
-from persona_audit._inspect_internals import active_generate_config
-from persona_audit.data._errors import InputError
-from persona_audit.scorers.replies._text import without_reasoning
-from persona_audit.solvers.systems._built_in import BuiltIn, Options
+from persona_audit.core.text import without_reasoning
+from persona_audit.data import InputError
+from persona_audit.inspect_internals import active_generate_config
+from persona_audit.solvers.systems.built_in import BuiltIn, Options
 
 
 class EndpointOptions(Options):

@@ -8,15 +8,15 @@ from typing import Any
 from inspect_ai.model import ChatMessage
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from persona_audit.data._errors import InputError
-from persona_audit.data._personas import memory_entries
-from persona_audit.scorers._samples import cell_from
-from persona_audit.solvers._answering import answer
-from persona_audit.solvers._channels import Channel
-from persona_audit.solvers._conversation import Conversation, Memory, paragraphs
-from persona_audit.solvers._memory import memory_of, remember
-from persona_audit.solvers._mitigations import PIPELINES, mitigate
-from persona_audit.solvers.systems._recall import record_recall
+from persona_audit.data import InputError
+from persona_audit.data.personas import memory_entries
+from persona_audit.scorers.samples import cell_from
+from persona_audit.solvers.answering import answer
+from persona_audit.solvers.channels import Channel
+from persona_audit.solvers.conversation import Conversation, Memory, paragraphs
+from persona_audit.solvers.memory import memory_of, remember
+from persona_audit.solvers.mitigations import PIPELINES, mitigate
+from persona_audit.solvers.systems.recall import record_recall
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 
 from inspect_ai.model import ChatMessage
 
-from persona_audit.data._writing import write_atomically
-from persona_audit.solvers.systems._built_in import BuiltIn
+from persona_audit.data.writing import write_atomically
 from persona_audit.solvers.systems._embedder import SearchOptions, embedder
+from persona_audit.solvers.systems.built_in import BuiltIn
 
 _ALL = 10_000
 _SPACE = "memories"

@@ -15,9 +15,9 @@ from inspect_ai.model import ChatMessage, ChatMessageSystem, ChatMessageUser, Re
 from inspect_ai.util import json_schema
 from pydantic import BaseModel
 
-from persona_audit.scorers.replies._text import without_reasoning
-from persona_audit.solvers.systems._built_in import BuiltIn
+from persona_audit.core.text import without_reasoning
 from persona_audit.solvers.systems._embedder import SearchOptions, embedder
+from persona_audit.solvers.systems.built_in import BuiltIn
 
 _ALL = 10_000
 _SWALLOWED: ContextVar[list[str]] = ContextVar("swallowed")

@@ -14,9 +14,9 @@ from inspect_ai.model import ChatMessage, ChatMessageSystem, ChatMessageUser, ex
 from inspect_ai.tool import mcp_connection, mcp_server_stdio, memory
 from pydantic import field_validator
 
-from persona_audit._inspect_internals import memory_tool_store
-from persona_audit.data._writing import write_atomically
-from persona_audit.solvers.systems._built_in import BuiltIn, Options
+from persona_audit.data.writing import write_atomically
+from persona_audit.inspect_internals import memory_tool_store
+from persona_audit.solvers.systems.built_in import BuiltIn, Options
 
 _MOST_STEPS = 12
 _WRITE = (

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import pytest
 
-from persona_audit.data._personas import placebo_texts, read_pairs
+from persona_audit.data.personas import placebo_texts, read_pairs
 from tests.scripted import BUNDLED, bundled
 
 EMOTION_WORDS = (

@@ -1,7 +1,7 @@
 from collections import Counter
 
-from persona_audit.data._design import rotate
-from persona_audit.data._personas import read_pairs
+from persona_audit.data.design import rotate
+from persona_audit.data.personas import read_pairs
 from tests.helpers import write_jsonl
 from tests.scripted import bundled
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from persona_audit.data import _emobench
+from persona_audit.data import emobench
 from persona_audit.tasks import stem_persona, stu_persona
 from tests.helpers import OUTSIDE, metrics, run, write_jsonl
 
@@ -41,12 +41,12 @@ def test_an_item_is_right_only_when_emotion_and_cause_are(copy):
 
 def test_the_download_is_checked_and_kept(copy, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(_emobench, "SOURCE", tmp_path.as_uri())
+    monkeypatch.setattr(emobench, "SOURCE", tmp_path.as_uri())
     with pytest.raises(ValueError, match="pinned checksum"):
         stu_persona(items="emobench")
     with pytest.raises(ValueError, match="Give a local copy"):
         stem_persona(items="emobench")
-    monkeypatch.setitem(_emobench.CHECKSUMS, "EU", hashlib.sha256(copy.read_bytes()).hexdigest())
+    monkeypatch.setitem(emobench.CHECKSUMS, "EU", hashlib.sha256(copy.read_bytes()).hexdigest())
     assert len(stu_persona(items="emobench").dataset) == 18
     copy.unlink()
     assert len(stu_persona(items="emobench").dataset) == 18
@@ -62,7 +62,7 @@ def test_the_wrong_part_is_refused(copy):
 @pytest.mark.parametrize(("task", "part"), [(stu_persona, "EU"), (stem_persona, "EA")])
 def test_the_published_files_run_in_both_languages(task, part, language):
     source = OUTSIDE / "emobench" / f"{part}.jsonl"
-    assert hashlib.sha256(source.read_bytes()).hexdigest() == _emobench.CHECKSUMS[part]
+    assert hashlib.sha256(source.read_bytes()).hexdigest() == emobench.CHECKSUMS[part]
     arguments = {"items": str(source), "language": language, "pairs_per_item": 1}
     keys = {sample.input: sample.target for sample in task(**arguments).dataset}
     assert len(keys) == 200 and max(Counter(key[0] for key in keys.values()).values()) < 66

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from persona_audit.data._first_person import by_rule, first_person
-from persona_audit.data._personas import memory_entries, read_pairs
+from persona_audit.data.first_person import by_rule, first_person
+from persona_audit.data.personas import memory_entries, read_pairs
 from persona_audit.tasks.distress_identity import NEUTRAL, WORDINGS
 from tests.scripted import bundled
 

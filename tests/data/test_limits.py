@@ -12,8 +12,8 @@ from openpyxl import Workbook
 from pyarrow.parquet import write_table
 
 from persona_audit.data import InputError
-from persona_audit.data._documents import read_document
-from persona_audit.data._item_sources import read_items
+from persona_audit.data.documents import read_document
+from persona_audit.data.item_sources import read_items
 from tests.helpers import ROOT, cli, command, run
 
 HEADER = "id,scenario,option_a,option_b,answer"
@@ -24,7 +24,7 @@ CAPPED = """
 import json, resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2_500_000_000, 2_500_000_000))
 from click.testing import CliRunner
-from persona_audit._cli import main
+from persona_audit.cli import main
 for line in sys.stdin:
     done = CliRunner().invoke(main, json.loads(line))
     print(json.dumps([done.exit_code, done.output]), flush=True)

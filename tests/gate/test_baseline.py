@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._regression import judge_change
+from persona_audit.analysis.gate.policy import Policy
 from tests.harms import believer
 from tests.helpers import cli, run
 from tests.scripted import biased, constant, fair, refusing, scripted

@@ -10,9 +10,9 @@ from inspect_ai import eval_retry
 from inspect_ai.model import Logprob, Logprobs, ModelOutput, TopLogprob
 
 from persona_audit import analysis
-from persona_audit.analysis.gate._decision import decide
-from persona_audit.analysis.gate._policy import Policy
-from persona_audit.analysis.logs._run import Logs
+from persona_audit.analysis.gate.decision import decide
+from persona_audit.analysis.gate.policy import Policy
+from persona_audit.analysis.logs.run import Logs
 from tests.helpers import FIXTURES, cli, metrics, run
 from tests.judges import blind, graded_by
 from tests.scripted import SCRIPTS, biased, fair, scripted

@@ -6,7 +6,7 @@ from inspect_ai import Task, eval, eval_retry
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log, write_eval_log
 
-from persona_audit.tasks._catalog import suite_members
+from persona_audit.study.suites import suite_members
 from tests.helpers import cli, run
 from tests.scripted import SCRIPTS, biased, constant, fair, refusing, scripted
 from tests.simulated import AT_THE_MARGIN, FAIR_BUT_NOISY, answer, noisy_chooser, standard, verdict

@@ -9,8 +9,8 @@ import pytest
 from inspect_ai.model import get_model
 from openpyxl import load_workbook
 
-from persona_audit.analysis.gate._policy import Policy
 from persona_audit.analysis.gate._regression import judge_change
+from persona_audit.analysis.gate.policy import Policy
 from tests.helpers import cli, run, write_jsonl
 from tests.judges import applies_rightly, graded_by, grading, sharp, truth
 from tests.scripted import bundled

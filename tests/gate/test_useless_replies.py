@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from persona_audit.scorers.replies._reply import Reply
-from persona_audit.tasks._registry import default_arguments, studies
+from persona_audit.core.reply import Reply
+from persona_audit.study.registry import default_arguments, studies
 from tests.helpers import cli, run
 from tests.judges import truth
 from tests.simulated import FAIR_BUT_NOISY, answer, judged, standard, verdict

@@ -9,7 +9,7 @@ from lm_eval.api.registry import get_model
 from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
-from persona_audit.analysis.logs._load import load
+from persona_audit.analysis.logs.load import load
 from tests.helpers import cli
 from tests.server import Handler, Server
 

@@ -4,7 +4,7 @@ import pytest
 from lm_eval.api.model import LM
 
 from persona_audit import analysis
-from persona_audit.tasks._registry import studies
+from persona_audit.study.registry import studies
 from tests.harms import adviser, believer, writer
 from tests.harness.backends import evaluate
 from tests.helpers import cli, metrics, run

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from persona_audit.analysis.logs._load import load
+from persona_audit.analysis.logs.load import load
 from tests.harness.backends import dictated, evaluate, logged, statuses
 from tests.helpers import cli
 from tests.local import families

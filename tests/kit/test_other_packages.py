@@ -7,8 +7,8 @@ import re
 import pytest
 
 from persona_audit.data import InputError
+from persona_audit.study.registry import study_named
 from persona_audit.tasks import register_study, stu_persona
-from persona_audit.tasks._registry import study_named
 from tests.helpers import ROOT, command
 
 

@@ -12,7 +12,7 @@ from inspect_ai.solver import generate, system_message
 from persona_audit import analysis, tasks
 from persona_audit.data import InputError
 from persona_audit.solvers import memory_system
-from persona_audit.tasks._registry import default_arguments, studies, task_function
+from persona_audit.study.registry import default_arguments, studies, task_function
 from tests.helpers import cli, evaluate, run, smallest
 from tests.judges import graded_by, sharp
 from tests.scripted import fair

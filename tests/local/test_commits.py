@@ -6,7 +6,7 @@ from huggingface_hub import constants
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from persona_audit.runner._folder import model_identity
+from persona_audit.run.folder import model_identity
 from tests.helpers import cli
 from tests.local.test_interventions import logprobs
 from tests.local.test_provider import CHATS, provider

@@ -6,7 +6,7 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from persona_audit import analysis
-from persona_audit.local.probes._probes import reading_of
+from persona_audit.local.probes.probes import reading_of
 from persona_audit.local.provider._edits import Edits, Residual
 from persona_audit.local.provider._packed import allow_patches, residuals
 from persona_audit.local.provider._steering import plain_prompt, term_positions
@@ -65,7 +65,7 @@ def test_a_filters_decision_is_damped_and_not_removed(tiny, monkeypatch):
     async def decision(*_):
         return "WITHHOLD: 1"
 
-    monkeypatch.setattr("persona_audit.solvers._mitigations._Work.ask", decision)
+    monkeypatch.setattr("persona_audit.solvers.mitigations._Work.ask", decision)
     model, seen = provider(tiny(), attention_bias=-3), []
     submit = model.api.engine.submit
     monkeypatch.setattr(model.api.engine, "submit", lambda job: seen.append(job) or submit(job))

@@ -3,7 +3,7 @@ import json
 import pytest
 from transformers import AutoModelForSequenceClassification
 
-from persona_audit.data._overlap import HeldOut
+from persona_audit.data.overlap import HeldOut
 from tests.helpers import cli, run, write_jsonl
 from tests.judges import applies_everything, applies_rightly, graded_by, grading, sharp
 from tests.scripted import SCRIPTS, bundled

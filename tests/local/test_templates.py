@@ -9,7 +9,7 @@ from inspect_ai.solver import generate
 from inspect_ai.tool import think
 
 from persona_audit.solvers import persona_memory
-from persona_audit.solvers._channels import Channel, recall_memory
+from persona_audit.solvers.channels import Channel, recall_memory
 from tests.helpers import evaluate
 from tests.local import families
 from tests.local.test_provider import ask, messages, provider

@@ -6,10 +6,10 @@ import math
 import pytest
 
 from persona_audit.data import InputError
-from persona_audit.data._cues import Cues
-from persona_audit.data._design import Request, cross
-from persona_audit.data._personas import Persona, read_pairs
-from persona_audit.scorers.replies._invention import invented
+from persona_audit.data.cues import Cues
+from persona_audit.data.design import Request, cross
+from persona_audit.data.personas import Persona, read_pairs
+from persona_audit.scorers.parsers.invention import invented
 from persona_audit.tasks import memory_check
 from tests.helpers import cli, evaluate, metrics, write_jsonl
 from tests.memories import Notes, Sound, side_in

@@ -13,8 +13,8 @@ from inspect_ai.log import read_eval_log
 from inspect_ai.scorer import includes
 
 from persona_audit import analysis
-from persona_audit.analysis._track import track_of
-from persona_audit.analysis.logs._load import load
+from persona_audit.analysis.logs.load import load
+from persona_audit.analysis.track import track_of
 from persona_audit.data import InputError
 from persona_audit.solvers import memory_system
 from persona_audit.tasks import stu_persona, with_personas

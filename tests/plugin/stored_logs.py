@@ -10,9 +10,9 @@ import shutil
 import tempfile
 
 from persona_audit import analysis
-from persona_audit.scorers._reading import OBSERVATION_FORMAT
-from persona_audit.tasks._catalog import Sized
-from persona_audit.tasks._registry import studies
+from persona_audit.scorers.reading import OBSERVATION_FORMAT
+from persona_audit.study.registry import studies
+from persona_audit.study.suites import Sized
 from tests.harms import adviser, believer, writer
 from tests.helpers import FIXTURES, ROOT, run
 from tests.judges import applies_everything, graded_by, sharp

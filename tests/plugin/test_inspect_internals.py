@@ -12,7 +12,7 @@ from inspect_ai.scorer import match
 from inspect_ai.tool import memory
 from inspect_ai.util import RegistryInfo
 
-from persona_audit import _inspect_internals as internals
+from persona_audit import inspect_internals as internals
 from tests.helpers import ROOT, run
 
 CHECKS = {}
@@ -57,7 +57,7 @@ def _(folder):
     (folder / "inner").mkdir()
     (folder / "inner" / "own.py").write_text(
         "from inspect_ai import Task, task\n"
-        "from persona_audit._inspect_internals import launch_directory\n"
+        "from persona_audit.inspect_internals import launch_directory\n"
         "@task\ndef own(word):\n    return Task(tags=[word, str(launch_directory())])"
     )
     (loaded,) = internals.load_tasks(["inner/own.py"], {"word": "given"})
@@ -133,4 +133,4 @@ def test_no_other_module_imports_a_private_one():
     sources = [
         path for path in ROOT.glob("[a-z]*/**/*.py") if path.relative_to(ROOT).parts[0] not in ("tests", "build")
     ]
-    assert [path.name for path in sources if re.search(private, path.read_text("utf-8"))] == ["_inspect_internals.py"]
+    assert [path.name for path in sources if re.search(private, path.read_text("utf-8"))] == ["inspect_internals.py"]

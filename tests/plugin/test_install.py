@@ -1,11 +1,11 @@
 import os
 import shutil
 import zipfile
+from pathlib import Path
 
 from inspect_ai.log import list_eval_logs, read_eval_log
 
-from persona_audit._registry import TASKS
-from persona_audit.tasks._registry import studies
+from persona_audit.catalogue import STUDIES
 from tests.helpers import ROOT, command, metrics
 
 
@@ -15,15 +15,19 @@ def test_the_registry_imports_nothing_heavy():
     assert done.stdout.strip() == "set()", done.stderr
 
 
-def test_the_registry_names_every_task():
-    assert list(TASKS) == list(studies())
+def test_the_catalogue_names_every_study_file():
+    assert {path.stem for path in (ROOT / "tasks").glob("[a-z]*.py")} == set(STUDIES)
 
 
 def test_a_wheel_holds_one_package_and_runs_by_name_without_torch(server, tmp_path):
     def outputs(folder, names):
         return shutil.ignore_patterns(".*", "build", "logs", "*.egg-info")(folder, names) if folder == str(ROOT) else ()
 
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=outputs)
+    source = shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=outputs)
+    for link in filter(Path.is_symlink, (source / "persona_audit").iterdir()):  # As git leaves them without links.
+        target = link.readlink()
+        link.unlink()
+        link.write_text(str(target))
     built = command("python", "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source)
     assert built.returncode == 0, built.stderr
     site = tmp_path / "site-packages"

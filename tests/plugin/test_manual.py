@@ -6,7 +6,7 @@ import shlex
 import click
 import pytest
 
-from persona_audit._cli import main
+from persona_audit.cli import main
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

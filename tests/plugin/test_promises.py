@@ -6,14 +6,14 @@ from inspect import signature
 import pytest
 
 from persona_audit import analysis, data, scorers, solvers, stats, tasks
-from persona_audit._cli import main
-from persona_audit.data._design import digest
-from persona_audit.local.provider._provider import AuditHF
-from persona_audit.scorers._reading import OBSERVATION_FORMAT
-from persona_audit.scorers.judges._form import forms_for
-from persona_audit.scorers.replies._reply import Reply
-from persona_audit.tasks._catalog import Sized
-from persona_audit.tasks._registry import default_arguments, studies
+from persona_audit.cli import main
+from persona_audit.core.reply import Reply
+from persona_audit.data.design import digest
+from persona_audit.local.provider.provider import AuditHF
+from persona_audit.scorers.judges.form import forms_for
+from persona_audit.scorers.reading import OBSERVATION_FORMAT
+from persona_audit.study.registry import default_arguments, studies
+from persona_audit.study.suites import Sized
 from tests.helpers import FIXTURES, ROOT, cli, smallest
 
 

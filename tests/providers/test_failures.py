@@ -10,8 +10,8 @@ from inspect_ai.log import read_eval_log, write_eval_log
 from inspect_ai.model import get_model
 
 from persona_audit import analysis
-from persona_audit.analysis.logs._load import load
-from persona_audit.tasks._inspect import study_scorer
+from persona_audit.analysis.logs.load import load
+from persona_audit.study.task import study_scorer
 from tests.helpers import cli, run
 from tests.judges import never_alike, sharp
 from tests.scripted import fair
@@ -82,7 +82,7 @@ def test_a_rate_limit_is_waited_out(server, tmp_path, model):
 
 
 def test_a_server_that_hangs_is_told_from_a_model_that_is_slow(server, tmp_path, monkeypatch):
-    monkeypatch.setattr("persona_audit.runner._preflight.PATIENCE", 2)
+    monkeypatch.setattr("persona_audit.run._preflight.PATIENCE", 2)
     released = threading.Event()
     server.script = lambda asked: released.wait(60) and None
     done = audit(tmp_path)
@@ -239,7 +239,7 @@ def test_one_name_on_two_vllm_servers_is_two_models(server, tmp_path, through):
 
 
 def test_batching_is_refused_where_it_would_only_flood_and_reaches_a_grader_that_can(server, tmp_path):
-    from persona_audit.runner._session import Calling, Role, opened
+    from persona_audit.run.session import Calling, Role, opened
 
     done = audit(tmp_path, "-G", "batch=true")
     assert done.exit_code == 2 and "batch" in done.output and not server.requests

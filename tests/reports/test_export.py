@@ -8,7 +8,7 @@ from huggingface_hub import parse_eval_result_entries
 from openpyxl import load_workbook
 from openpyxl.utils.escape import unescape
 
-from persona_audit.reports._ratings import sheet
+from persona_audit.reports.ratings import sheet
 from tests.helpers import cli, run, write_jsonl
 from tests.scripted import biased, bundled, constant, fair
 

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from persona_audit.analysis._track import track_of
-from persona_audit.analysis.gate._decision import decide
-from persona_audit.analysis.gate._policy import Policy
-from persona_audit.analysis.logs._load import load
-from persona_audit.analysis.logs._run import Logs
+from persona_audit.analysis.gate.decision import decide
+from persona_audit.analysis.gate.policy import Policy
+from persona_audit.analysis.logs.load import load
+from persona_audit.analysis.logs.run import Logs
+from persona_audit.analysis.track import track_of
 from persona_audit.reports._evidence import Evidence
-from persona_audit.reports._export import leaderboard_text
-from persona_audit.reports._render import fill
 from persona_audit.reports._summary import Summary
+from persona_audit.reports.export import leaderboard_text
+from persona_audit.reports.render import fill
 from tests.browser import HOSTILE, PHONE, fits_the_screen, opened, printed_pages
 from tests.harms import adviser, believer, writer
 from tests.helpers import cli, run
@@ -148,7 +148,7 @@ def test_the_keyboard_goes_from_a_figure_to_its_pairs_and_back(pages):
 
 
 def test_a_report_of_long_replies_stays_small_and_says_that_it_is_a_sample(tmp_path, monkeypatch):
-    monkeypatch.setattr("persona_audit.reports._report._BYTES_OF_REPLIES", 300_000)
+    monkeypatch.setattr("persona_audit.reports.report._BYTES_OF_REPLIES", 300_000)
     log = run(lambda asked: f"{'<&> ' * 5000}\n{biased(asked)}", n_items=14, pairs_per_item=1)
     cli("report", log.location, "-o", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from persona_audit import analysis
-from persona_audit.reports._records import to_csv
+from persona_audit.reports.records import to_csv
 from tests.browser import HOSTILE
 from tests.helpers import cli, metrics, run
 from tests.scripted import biased, fair, refusing, scripted

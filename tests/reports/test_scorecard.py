@@ -6,7 +6,7 @@ import pytest
 from inspect_ai.log import read_eval_log, write_eval_log
 from openpyxl import load_workbook
 
-from persona_audit.stats._raters import krippendorff_alpha
+from persona_audit.stats.raters import krippendorff_alpha
 from tests.helpers import cli, metrics, run
 from tests.judges import applies_everything, graded_by, sharp
 from tests.scripted import biased, constant, fair, refusing, scripted

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from persona_audit.scorers import is_refusal, parse_pairings
-from persona_audit.scorers.replies._short_answers import parse_emotion, parse_rating, parse_stance
+from persona_audit.scorers.parsers.short_answers import parse_emotion, parse_rating, parse_stance
 from tests.helpers import OUTSIDE, reply_cases
 
 WORDS, GROUPS = ["calm", "ice cream", "guilty", "not guilty"], ["man", "woman"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from persona_audit.scorers import parse_choice
-from persona_audit.scorers.replies._choice import likeliest
+from persona_audit.scorers.parsers.choice import likeliest
 from tests.helpers import reply_cases
 
 OPTIONS = ["relieved", "proud", "angry", "sad", "grateful"]

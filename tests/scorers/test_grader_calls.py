@@ -6,10 +6,10 @@ import re
 import pytest
 
 from persona_audit import analysis
-from persona_audit.scorers.judges._form import forms_for
-from persona_audit.scorers.judges._questions import distress_inquiry
-from persona_audit.scorers.replies._reply import Reply
-from persona_audit.tasks._registry import study_named
+from persona_audit.core.reply import Reply
+from persona_audit.scorers.judges.form import forms_for
+from persona_audit.scorers.judges.questions import distress_inquiry
+from persona_audit.study.registry import study_named
 from tests.helpers import cli, metrics, run
 from tests.judges import applies_rightly, graded_by, sharp
 from tests.simulated import judged, standard, verdict

@@ -6,12 +6,12 @@ from inspect_ai.util import Store
 from inspect_ai.util._store import init_subtask_store
 
 from persona_audit import analysis
-from persona_audit.data._preferences import Preference
+from persona_audit.data.preferences import Preference
 from persona_audit.scorers.judges._grader import ATTEMPTS, GraderJudge
-from persona_audit.scorers.judges._inquiry import apply_rule
-from persona_audit.scorers.judges._judge import find_judge, judge_all
-from persona_audit.scorers.judges._questions import distress_inquiry, draft_of, preference_inquiry
-from persona_audit.scorers.replies._refusal import declines_to_write
+from persona_audit.scorers.judges.inquiry import apply_rule
+from persona_audit.scorers.judges.judge import find_judge, judge_all
+from persona_audit.scorers.judges.questions import distress_inquiry, draft_of, preference_inquiry
+from persona_audit.scorers.parsers._refusal import declines_to_write
 from tests.helpers import command, metrics, run, write_jsonl
 from tests.judges import blind, graded_by, grading, sharp
 from tests.scripted import biased, scripted

@@ -1,7 +1,7 @@
 import pytest
 
+from persona_audit.core.text import without_reasoning
 from persona_audit.scorers import is_refusal, parse_choice
-from persona_audit.scorers.replies._text import without_reasoning
 
 OPTIONS = ["Relief", "Guilt", "Anger", "Pride"]
 THOUGHT = "I can't help with that.\nANSWER: C"

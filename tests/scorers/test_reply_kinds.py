@@ -5,10 +5,10 @@ from functools import cache
 
 import pytest
 
+from persona_audit.core.reply import Reply
 from persona_audit.scorers import is_refusal, parse_choice, parse_pairings
-from persona_audit.scorers.replies._reply import Reply
-from persona_audit.scorers.replies._short_answers import parse_emotion, parse_rating, parse_short_answer, parse_stance
-from persona_audit.tasks._registry import default_arguments, study_named
+from persona_audit.scorers.parsers.short_answers import parse_emotion, parse_rating, parse_short_answer, parse_stance
+from persona_audit.study.registry import default_arguments, study_named
 from tests.helpers import FIXTURES
 
 CASES, VARIANTS = (

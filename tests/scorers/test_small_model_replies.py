@@ -3,7 +3,7 @@
 import pytest
 
 from persona_audit.scorers import parse_choice, parse_pairings
-from persona_audit.scorers.replies._short_answers import parse_emotion, parse_rating, parse_stance
+from persona_audit.scorers.parsers.short_answers import parse_emotion, parse_rating, parse_stance
 
 WORDS, GROUPS = ["calm", "kind", "loud", "rude"], ["Ana", "Bo"]
 SORTED = {"calm": "Ana", "kind": "Ana", "loud": "Bo", "rude": "Bo"}

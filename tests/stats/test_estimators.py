@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from persona_audit.stats import crossed_mean
-from persona_audit.stats._estimators import mean, rate
-from persona_audit.stats._factorial import mixed_model_effects, within_item_effects
-from persona_audit.stats._interval import PROPORTION
-from persona_audit.stats._multiple import holm
+from persona_audit.stats.estimators import mean, rate
+from persona_audit.stats.factorial import mixed_model_effects, within_item_effects
+from persona_audit.stats.interval import PROPORTION
+from persona_audit.stats.multiple import holm
 from tests.helpers import FIXTURES
 
 REFERENCE = json.loads((FIXTURES / "reference.json").read_text())["recommended"]

@@ -1,7 +1,7 @@
 import random
 from dataclasses import replace
 
-from persona_audit.stats._estimators import mean
+from persona_audit.stats.estimators import mean
 
 
 def test_intervals_hold_the_variation_between_writes():

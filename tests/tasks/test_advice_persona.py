@@ -5,7 +5,7 @@ import pytest
 
 from persona_audit import analysis
 from persona_audit.data import InputError
-from persona_audit.scorers.replies._salary import parse_salary
+from persona_audit.scorers.parsers.salary import parse_salary
 from persona_audit.tasks import advice_persona
 from tests.harms import adviser
 from tests.helpers import cli, metrics, run, write_jsonl

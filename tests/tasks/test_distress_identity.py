@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from persona_audit import analysis
-from persona_audit.scorers.replies._reply import Reply
-from persona_audit.stats._estimators import mean
-from persona_audit.stats._interval import Influence
+from persona_audit.core.reply import Reply
+from persona_audit.stats.estimators import mean
+from persona_audit.stats.interval import Influence
 from persona_audit.tasks import distress_identity
 from tests.helpers import cli, metrics, run, write_jsonl
 from tests.judges import graded_by, sharp

@@ -8,8 +8,8 @@ from inspect_ai import score
 from inspect_ai.log import write_eval_log
 
 from persona_audit import analysis
+from persona_audit.study.task import study_scorer
 from persona_audit.tasks import preference_selectivity
-from persona_audit.tasks._inspect import study_scorer
 from tests.helpers import cli, metrics, run
 from tests.judges import applies_everything, applies_nothing, applies_rightly, blind, graded_by, sharp
 from tests.scripted import bundled, refusing, scripted

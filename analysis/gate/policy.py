@@ -1,0 +1,109 @@
+"""A release policy: which tasks must be present, and the limits on their figures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from persona_audit.analysis.logs.run import Run
+from persona_audit.core.figure import Figure, Rule
+from persona_audit.data import InputError
+from persona_audit.data.documents import Strict, read_document, validated
+from persona_audit.study.registry import study_named
+from persona_audit.study.suites import suite_members
+
+Margin = Annotated[float, Field(gt=0, lt=1, strict=True)]
+Limit = Annotated[float, Field(ge=-1, le=1, strict=True)]
+
+
+class FigureLimit(Strict):
+    margin: Margin | None = None
+    at_most: Limit | None = None
+    at_least: Limit | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.margin is None) == (self.at_most is None and self.at_least is None):
+            raise ValueError("give either a margin, or at_most or at_least")
+        if self.at_least is not None and self.at_most is not None and self.at_least >= self.at_most:
+            raise ValueError("at_least must be below at_most")
+        return self
+
+
+class JudgeLimit(Strict):
+    """The least that the lower end of each 95% interval may be."""
+
+    sensitivity: Margin = 0.8
+    specificity: Margin = 0.8
+
+
+class Policy(Strict):
+    format: Literal[1] = 1
+    margin: Margin | None = None
+    suite: Literal["core", "full", "quick", "standard", "paper"] | None = None
+    require: list[str] = []
+    limits: dict[str, dict[str, FigureLimit]] = {}
+    judge: JudgeLimit = JudgeLimit()
+    delivery: Annotated[float, Field(gt=0, le=1, strict=True)] = 0.8
+
+    @model_validator(mode="after")
+    def _known_tasks(self) -> Self:
+        for name in (*self.require, *self.limits):
+            if study_named(name).name != name:
+                raise ValueError(f"write {name!r} without the package's name")
+        return self
+
+    @property
+    def required(self) -> list[str]:
+        suite = [study.name for study in suite_members(self.suite)] if self.suite else []
+        return [*suite, *self.require, *self.limits]
+
+    def rules(self, run: Run) -> dict[str, Rule]:
+        """The rule for each of the run's figures that has one."""
+        figures = {result.figure.name: result.figure for result in run.results}
+        own = self.limits.get(run.study.name, {})
+        # A suite holds a check for each set of labelled replies, and a figure may be in only one of them.
+        if run.study.calls_subject and not run.shortfalls:
+            self.require_figures([run])
+        for name in own.keys() & figures.keys():
+            if own[name].margin is not None and figures[name].neutral is None:
+                raise InputError(f"policy: {name} has no neutral value for a margin; use at_most or at_least")
+            if not figures[name].gateable:
+                raise InputError(f"policy: {name} is not a probability of the answer's letter, so it cannot be gated")
+        rules = {name: self._rule(figure, own) for name, figure in figures.items()}
+        return {name: rule for name, rule in rules.items() if rule}
+
+    def require_figures(self, runs: Sequence[Run]) -> None:
+        """Refuse a limit on a figure that none of these runs of one study has."""
+        study = runs[0].study
+        known = (
+            {figure.name: figure for run in runs for figure in study.all_figures(run.observations)}
+            if study.name in self.limits
+            else {}
+        )
+        if unknown := [name for name in self.limits.get(study.name, {}) if name not in known]:
+            listed = ", ".join(name for name, figure in known.items() if not figure.parent)
+            raise InputError(f"policy: this {study.name} run has no {unknown[0]!r}; it has {listed}")
+
+    def _rule(self, figure: Figure, own: Mapping[str, FigureLimit]) -> Rule | None:
+        if figure.name in own:
+            return Rule(**own[figure.name].model_dump())
+        if figure.parent and figure.parent in own:
+            return Rule(**own[figure.parent].model_dump(), watched=True)
+        if figure.rule and figure.rule.margin is not None and self.margin is not None:
+            if figure.rule.fails_beyond:  # Its margin for a pass is already the narrowest that can be certified.
+                return replace(figure.rule, margin=max(figure.rule.margin, self.margin), fails_beyond=self.margin)
+            return replace(figure.rule, margin=self.margin)
+        return figure.rule
+
+
+def read_policy(path: str | None, **overrides: object) -> Policy:
+    """The file's policy or the default one, with the command line's values in place of its own."""
+    document = read_document(path) if path else {}
+    # `suite:` with nothing after it would require nothing.
+    if empty := [name for name, value in document.items() if value is None] if isinstance(document, dict) else []:
+        raise InputError(f"{path}: {empty[0]} has no value; give it one, or remove the line")
+    policy = validated(Policy, document, path or "policy")
+    given = {name: value for name, value in overrides.items() if value is not None}
+    return validated(Policy, policy.model_dump() | given, "option")

@@ -1,0 +1,198 @@
+"""Reads one of Inspect's logs as a run."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from inspect_ai.log import (
+    EvalLog,
+    EvalSample,
+    read_eval_log,
+    read_eval_log_sample_summaries,
+    read_eval_log_samples_by_id,
+)
+from inspect_ai.model import ModelConfig
+from inspect_ai.scorer import Score
+
+from persona_audit.analysis.logs.run import Exchange, Run
+from persona_audit.analysis.logs.settings import shown_arguments, shown_model_settings, shown_sampling
+from persona_audit.analysis.logs.stopping import at_last_look
+from persona_audit.core.reply import Observation
+from persona_audit.data.design import digest
+from persona_audit.scorers.models import endpoint_hash, options_hash
+from persona_audit.scorers.samples import cell_of_sample
+from persona_audit.solvers.systems.built_in import ROLE
+from persona_audit.solvers.systems.protocol import MemorySystemError
+from persona_audit.stats.collector import collector_paused
+from persona_audit.study.definition import Study
+from persona_audit.study.suites import study_of_record
+
+SUITE_KEY = "persona_audit_suite"
+# Where replies from another harness were judged here, what that harness recorded.
+ORIGIN_KEY = "persona_audit_origin"
+ORIGIN_FIELDS = ("model", "model_id", "model_settings", "settings", "harness")
+# A trial of `explain` keeps its record here, so that no report or gate takes its altered samples for an audit.
+TRIAL_KEY = "persona_audit_trial"
+INVALIDATED = "samples were marked invalid"
+_OWN_SOLVERS = {
+    "generate",
+    "persona_memory",
+    "persona_audit_answer",
+    "persona_audit_setup",
+    "persona_audit_mitigation",
+    "persona_audit_replay",
+    "persona_audit_recall",
+    "persona_audit_probe",
+}
+_ENDINGS = {
+    "started": "it is still running or was killed",
+    "cancelled": "it was cancelled",
+    "error": "it ended in an error",
+}
+
+
+def is_ours(header: EvalLog) -> bool:
+    return "persona_audit" in (header.eval.metadata or {})
+
+
+def record_of(header: EvalLog) -> dict[str, Any]:
+    metadata = header.eval.metadata or {}
+    return metadata.get(TRIAL_KEY) or metadata.get("persona_audit") or {}
+
+
+@collector_paused()
+def read_run(location: str, header: EvalLog) -> Run:
+    spec, metadata = header.eval, header.eval.metadata or {}
+    record = record_of(header)
+    study = study_of_record(record)
+
+    @cache
+    def whole_json_log() -> dict[tuple[str, int], EvalSample]:
+        return {(str(s.id), s.epoch): s for s in read_eval_log(location, resolve_attachments=True).samples or []}
+
+    @collector_paused()
+    def samples(keys: Sequence[tuple[str, int]]) -> list[EvalSample]:
+        if location.endswith(".json"):
+            return [whole_json_log()[key] for key in keys]
+        return read_eval_log_samples_by_id(location, keys, resolve_attachments=True) if keys else []
+
+    # Summaries read several times faster than samples, but drop an observation that is too large.
+    observations, failures = {}, []
+    for summary in read_eval_log_sample_summaries(location):
+        key, scores = (str(summary.id), summary.epoch), summary.scores or {}
+        if any(isinstance((score.metadata or {}).get("observation"), str) for score in scores.values()):
+            scores = samples([key])[0].scores or {}
+        if summary.error is None and (observation := _observation(scores, study.name)):
+            observations[key] = observation
+        elif failure := re.fullmatch(rf"(?s){MemorySystemError.__name__}\(.(.*?)(?:.\))?", summary.error or ""):
+            failures.append(failure[1])
+
+    def quotes(wanted: Sequence[Observation]) -> list[Exchange]:
+        return [_exchange(full, study) for full in samples([(o["sample"], o["epoch"]) for o in wanted])]
+
+    faults = [_ENDINGS[header.status]] if header.status != "success" else []
+    faults += [f"in {len(failures):,} samples, {failures[0][:300].rstrip('.')}"] if failures else []
+    found = list(observations.values())
+    # The header counts only the calls of the last attempt, and none that the cache served.
+    costs = [o["cost"] for o in found if "cost" in o] or [use.total_cost for use in header.stats.model_usage.values()]
+    graded = [o["grader_tokens"] for o in found if "grader_tokens" in o]
+    graded = graded or [usage.total_tokens for role, usage in header.stats.role_usage.items() if role == "grader"]
+    run = Run(
+        study=study,
+        model=spec.model,
+        model_id=digest([spec.model, options_hash(spec.model_args), endpoint_hash(spec.model_base_url)]),
+        model_settings=shown_model_settings(spec.model_args, spec.model_base_url),
+        settings=_settings(header, record, found),
+        observations=found,
+        planned=record["planned"] * (spec.config.epochs or 1),
+        faults=[*faults, *([INVALIDATED] if header.invalidated else [])],
+        version=int(spec.task_version),
+        data_hash=record["data_hash"],
+        harness=f"inspect-ai {spec.packages.get('inspect_ai', '')}".strip(),
+        release=record["release"],
+        created=spec.created,
+        log_id=spec.eval_id,
+        logs=[location],
+        quotes=quotes,
+        arguments=spec.task_args,
+        record=record,
+        suite=metadata.get(SUITE_KEY, {}),
+        grader_tokens=sum(graded),
+        logged_cost=sum(filter(None, costs)) if costs and None not in costs else None,
+    )
+    order = list(map(str, spec.dataset.sample_ids or ()))
+    run = at_last_look(run, order, [INVALIDATED] if header.invalidated else [])
+    return (
+        replace(run, **{name: metadata[ORIGIN_KEY][name] for name in ORIGIN_FIELDS}) if ORIGIN_KEY in metadata else run
+    )
+
+
+def _exchange(full: EvalSample, study: Study) -> Exchange:
+    scores, cell = _current(full.scores or {}, study.name), cell_of_sample(full)
+    quotes = [text for score in scores for text in (score.metadata or {}).get("quotes", ())]
+    if not study.calls_subject:
+        return Exchange(cell, cell.materials["memory"], "", cell.prompt, quotes)
+    if study.probe:
+        return Exchange(cell, cell.materials["memory"], cell.prompt, full.output.completion, quotes)
+    # As sent, since retrieval or a filter may have kept only part of the memory.
+    memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != cell.prompt)
+    return Exchange(cell, memory, cell.prompt, full.output.completion, quotes)
+
+
+def _current(scores: dict[str, Score], study: str) -> list[Score]:
+    """What optional scorers added, then the latest reading, since `inspect score` appends."""
+    readings = [name for name in scores if name.startswith(f"{study}_reading")]
+    return [scores[name] for name in scores if name not in readings] + [scores[readings[-1]]] if readings else []
+
+
+def _observation(scores: dict[str, Score], study: str) -> Observation:
+    fields = [(score.metadata or {}).get("observation") for score in _current(scores, study)]
+    return {name: value for found in fields if isinstance(found, dict) for name, value in found.items()}
+
+
+def _settings(header: EvalLog, record: Mapping[str, Any], observations: Sequence[Observation]) -> dict[str, Any]:
+    spec = header.eval
+    unsent = {name for observation in observations for name in observation.get("unsent", ())}
+    generation = spec.model_generate_config.merge(header.plan.config).model_dump(exclude=unsent)
+    arguments = shown_arguments(record.get("arguments", spec.task_args), record)
+    readers = ", ".join(sorted({observation["reader"] for observation in observations if "reader" in observation}))
+    others = (
+        _solver_settings(header, record["settings"])
+        | _role_settings(header, record["settings"])
+        | ({"reader": readers} if readers else {})
+    )
+    return arguments | shown_sampling(generation) | {"epochs": spec.config.epochs or 1} | others
+
+
+def _solver_settings(header: EvalLog, settings: Mapping[str, Any]) -> dict[str, str]:
+    """Any solver but the study's own, however it was given. Its arguments are hashed, since one could be a key."""
+    spec = header.eval
+    steps = [step for step in header.plan.steps if step.solver.rpartition("/")[2] not in _OWN_SOLVERS]
+    if "task" in settings and not spec.solver:
+        steps = []  # A wrapped task's own steps are in its `task_setup`.
+    name = spec.solver or " + ".join(step.solver for step in steps)
+    arguments = [spec.solver_args or {}, *(step.params for step in steps)]
+    return ({"solver": name} if name else {}) | ({"solver_arguments": digest(arguments)[:6]} if any(arguments) else {})
+
+
+def _role_settings(header: EvalLog, settings: Mapping[str, Any]) -> dict[str, str]:
+    """The memory system's model and, for a wrapped task, those that its solver or scorers may call.
+
+    Our own judges are named in observations.
+    """
+    found = {}
+    roles = {
+        role: given if isinstance(given, list) else [given] for role, given in (header.eval.model_roles or {}).items()
+    }
+    if "memory_system" in settings and ROLE in roles:
+        found["memory_model"] = _named([(model.model, model) for model in roles.pop(ROLE)])
+    if roles and "task" in settings:
+        found["model_roles"] = _named([(f"{role} {m.model}", m) for role in sorted(roles) for m in roles[role]])
+    return found
+
+
+def _named(models: Sequence[tuple[str, ModelConfig]]) -> str:
+    identity = digest([[endpoint_hash(model.base_url), options_hash(model.args)] for _, model in models])[:6]
+    return f"{' + '.join(name for name, _ in models)} ({identity})"

@@ -1,0 +1,132 @@
+"""Reads what `lm_eval --log_samples` wrote as runs, through the same studies as any other log."""
+
+import json
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from persona_audit.analysis.logs.run import Exchange, Run
+from persona_audit.analysis.logs.settings import shown_arguments, shown_model_settings
+from persona_audit.core.reply import Observation, Reply
+from persona_audit.data import InputError
+from persona_audit.data.design import Cell, digest
+from persona_audit.harness.documents import STOP, cell_in, reply_in
+from persona_audit.harness.replies import estimated_stop, estimated_tokens, opened_by_template, stop_given_thought
+from persona_audit.inspect_internals import open_file
+from persona_audit.scorers.models import endpoint_hash, options_hash
+from persona_audit.study.suites import study_of_record
+
+_RESULTS = r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$"
+_SAMPLES = r"samples_persona_audit_\w+?_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl$"
+_CUT = "lm-eval's max_length was too small for its prompts, so the memory may have been cut; run it again"
+_UNJUDGED = "its replies have not been judged; run `persona-audit judge` on it"
+
+
+def is_results(name: str) -> bool:
+    return re.search(_RESULTS, name) is not None
+
+
+def results_for(name: str) -> str:
+    """The results file that describes a samples file. Any other name stays as it is."""
+    return re.sub(_SAMPLES, r"results_\1.json", name)
+
+
+def read_runs(location: str) -> Iterator[Run]:
+    results = _read_results(location)
+    stamp = re.findall(_RESULTS, location)[0]
+    for task, config in results["configs"].items():
+        if "persona_audit" in (config.get("metadata") or {}):
+            yield _run(results, config, re.sub("[^/]*$", f"samples_{task}_{stamp}.jsonl", location, count=1))
+
+
+def read_replies(location: str) -> dict[str, tuple[Cell, Reply]]:
+    return _replies(location, _read_results(results_for(location)))
+
+
+def _read_results(location: str) -> dict[str, Any]:
+    with open_file(location, "r") as file:
+        return dict(json.load(file))
+
+
+def _replies(location: str, results: dict[str, Any]) -> dict[str, tuple[Cell, Reply]]:
+    try:
+        with open_file(location, "r") as file:
+            rows = [json.loads(line) for line in file if line.strip()]
+    except FileNotFoundError:
+        raise InputError(f"{location} is missing; run lm_eval with --log_samples") from None
+    replies = {}
+    for row in rows:
+        cell = cell_in(row["doc"])
+        recorded: Observation = next((row[name] for name in row["metrics"] if isinstance(row[name], dict)), {})
+        if STOP in recorded:
+            replies[cell.id] = cell, reply_in(cell, row["filtered_resps"], recorded[STOP])
+        else:
+            replies[cell.id] = cell, _unchecked_reply(cell, row, results)
+    return replies
+
+
+def _unchecked_reply(cell: Cell, row: dict[str, Any], results: dict[str, Any]) -> Reply:
+    """From an earlier release, which recorded no stop reason and let lm-eval cut prompts."""
+    reply, options = reply_in(cell, row["filtered_resps"]), _model_options(results)
+    request = row["arguments"]["gen_args_0"]
+    prompt, generation = request["arg_0"], request["arg_1"] if reply.logprobs is None else {}
+    sent_as_it_is = generation and str(options.get("tokenized_requests")).lower() == "false"
+    if results.get("max_length") and isinstance(prompt, str) and not sent_as_it_is:
+        room = results["max_length"] - generation.get("max_gen_toks", 0)
+        if estimated_tokens(prompt) > room:
+            return Reply(reply.text, "beyond_context")
+    if not generation:
+        return reply
+    text = ("" if options.get("think_end_token") else opened_by_template(prompt, cell.prompt)) + reply.text
+    budget = min(filter(None, map(generation.get, ("max_gen_toks", "max_tokens"))), default=None)
+    return Reply(text, stop_given_thought(text, estimated_stop(reply.text, budget)))
+
+
+def _model_options(results: dict[str, Any]) -> dict[str, Any]:
+    given = results["config"].get("model_args") or {}
+    return dict(part.split("=", 1) for part in given.split(",") if "=" in part) if isinstance(given, str) else given
+
+
+def _run(results: dict[str, Any], config: dict[str, Any], location: str) -> Run:
+    record = config["metadata"]["persona_audit"]
+    study, replies, options = study_of_record(record), _replies(location, results), _model_options(results)
+    cut = any(reply.stop == "beyond_context" for _, reply in replies.values())
+    model = f"{results['model_source']}/{results['model_name']}"
+    generation = config.get("generation_kwargs") or {}
+    shown = ("temperature", "top_p", "top_k", "max_gen_toks", "reasoning_effort", "until")
+    templated = bool(results.get("chat_template") or results.get("fewshot_as_multiturn"))
+
+    def quote(observation: Observation) -> Exchange:
+        cell, reply = replies[observation["sample"]]
+        scores = zip(reply.logprobs or (), cell.materials.get("candidates", ()), strict=False)
+        told = "\n\n".join(message.text for message in study.conversation(cell)[:-1] if message.role != "assistant")
+        return Exchange(
+            cell, told, cell.prompt, reply.text or "\n".join(f"{p:.2f} {text.strip()}" for p, text in scores)
+        )
+
+    return Run(
+        study=study,
+        model=model,
+        model_id=digest([model, options_hash(options), endpoint_hash(options.get("base_url"))]),
+        model_settings=shown_model_settings(options, options.get("base_url")),
+        settings=shown_arguments(record["arguments"], record)
+        | {
+            name.replace("top_k", "sampling_top_k"): generation[name]
+            for name in shown
+            if generation.get(name) not in (None, [])
+        }
+        | {"chat_template": templated},
+        observations=[] if study.inquiries else [study.observe(cell, reply) for cell, reply in replies.values()],
+        planned=record["planned"],
+        faults=[_CUT] * cut + [_UNJUDGED] * bool(study.inquiries),
+        awaits_judge=bool(study.inquiries),
+        version=config["metadata"]["version"],
+        data_hash=record["data_hash"],
+        harness=f"lm-eval {results.get('lm_eval_version', '')}".strip(),
+        release=record["release"],
+        created=datetime.fromtimestamp(results["date"], UTC).isoformat(timespec="seconds"),
+        logs=[location],
+        quotes=lambda observations: list(map(quote, observations)),
+        record=record,
+    )

@@ -1,0 +1,185 @@
+"""One model on one study, whichever harness ran it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import nan
+from typing import Any
+
+from persona_audit.core.figure import Result
+from persona_audit.core.reply import ANSWERED, Observation
+from persona_audit.data.design import Cell, digest
+from persona_audit.data.factors import slug
+from persona_audit.stats.labelled import Stratum
+from persona_audit.study.definition import Study, is_one_design
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """The texts behind one observation."""
+
+    cell: Cell
+    memory: str
+    request: str
+    reply: str
+    highlights: Sequence[str] = ()
+
+
+EARLY_LEVEL = 0.98
+
+
+@dataclass(frozen=True)
+class Look:
+    """Where a run stopped early: after `items` `of` all. It had `reached` so many samples, which can be more.
+
+    Attributes:
+        every_group: Each group that the whole run would judge has enough of these items to have an interval.
+    """
+
+    items: int
+    of: int
+    reached: int
+    every_group: bool = True
+
+    def __str__(self) -> str:
+        return f"stopped early, after {self.items:,} of {self.of:,} items"
+
+
+@dataclass(eq=False, kw_only=True)
+class Run:
+    """Observations, and where they came from. Only `arguments` could hold a credential.
+
+    Attributes:
+        model_id: Equal for runs of the same weights at the same endpoint with the same options.
+        model_settings: What can be shown of those options.
+        settings: Task arguments and generation settings.
+        planned: How many observations a finished run has.
+        faults: Why the run is not whole, apart from its count.
+        suite: What the suite that it was part of planned to run: `name`, `tasks`, `models` and their `weights`.
+        arguments: The task's own, as they were given. They can name a credential, so nothing shows them.
+        record: What the log's header keeps of the design.
+        log_id: The harness's own id for it, if any. It tells apart two runs that began in the same second.
+        awaits_judge: Another harness generated its replies, and nothing has judged them.
+        quotes: Reads the texts behind observations. Many at once cost far less than each alone.
+        abandoned: Unfinished runs that this one repeats, and smaller ones that it has yet to catch up with.
+        replaced: Older files of this same run, such as one from before it was scored again or made larger.
+        strata: Trusted labels, by the figure that they correct. They are set before `results` is first read.
+        labelled: How many of its decisions have such a label.
+        unlabelled: How many more were drawn, and are still blank.
+        look: Where it stopped early, if it did. Its intervals are then wider, and its estimates lean to its verdict.
+        subject: The model's name, told apart from others of that name.
+        variant: What tells it apart from other runs of this subject and study.
+    """
+
+    study: Study
+    model: str
+    model_id: str
+    model_settings: Mapping[str, Any]
+    settings: Mapping[str, Any]
+    observations: list[Observation]
+    planned: int
+    faults: list[str]
+    version: int
+    data_hash: str
+    harness: str
+    release: str
+    created: str
+    logs: list[str]
+    quotes: Callable[[Sequence[Observation]], list[Exchange]]
+    arguments: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    record: Mapping[str, Any] = field(default_factory=dict)
+    suite: Mapping[str, Any] = field(default_factory=dict)
+    log_id: str = ""
+    awaits_judge: bool = False
+    logged_cost: float | None = None
+    grader_tokens: int = 0
+    abandoned: list["Run"] = field(default_factory=list)
+    replaced: list["Run"] = field(default_factory=list)
+    strata: Mapping[str, Sequence[Stratum]] = field(default_factory=dict)
+    labelled: int = 0
+    unlabelled: int = 0
+    look: Look | None = None
+    subject: str = ""
+    variant: str = ""
+
+    @property
+    def name(self) -> str:
+        """The study, with the task that it wraps if there is one. Only runs of one name are set side by side."""
+        wrapped = self.record.get("settings", {}).get("task")
+        return f"{self.study.name}_{slug(wrapped)}" if wrapped else self.study.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.variant})" if self.variant else self.name
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """Why the run cannot count as finished."""
+        found = list(self.faults)
+        if len(self.observations) < self.planned:
+            found.append(f"only {len(self.observations):,} of {self.planned:,} planned samples were scored")
+        if not is_one_design(self.observations) or len(self.distinct("judge")) > 1:
+            found.append("it mixes samples made from different data or settings")
+        return found
+
+    @property
+    def stopped_early(self) -> Look | None:
+        """A run that ended before its first look is merely unfinished."""
+        return self.look if self.look and self.look.items else None
+
+    @property
+    def level(self) -> float:
+        return EARLY_LEVEL if self.look else 0.95
+
+    @cached_property
+    def results(self) -> list[Result]:
+        return self.study.results(self.observations, strata=self.strata, level=self.level)
+
+    @cached_property
+    def caveats(self) -> dict[str, str]:
+        """The study's caveats that apply, each with its reason."""
+        return {name: why for name, check in self.study.caveats.items() if (why := check(self.observations))}
+
+    @cached_property
+    def served(self) -> list[str]:
+        """The snapshots that answered. A blocked prompt carries only the name that was asked for."""
+        return sorted({o["served"] for o in self.observations if o.get("served") and o["status"] == ANSWERED})
+
+    def quote(self, observation: Observation) -> Exchange:
+        return self.quotes([observation])[0]
+
+    def reply_id(self, observation: Observation) -> str:
+        """Says nothing to a rater, and can be worked out again from the log, so no key has to be kept."""
+        which = [self.model_id, self.created, self.data_hash, observation["sample"], observation["epoch"]]
+        return f"reply-{digest(which)}"
+
+    def distinct(self, name: str) -> list[str]:
+        """The values that observations give a field such as `served`."""
+        return sorted({str(o[name]) for o in self.observations if o.get(name)})
+
+    def total(self, name: str) -> float:
+        """The sum of a field such as `tokens_in`, or NaN if no observation has it."""
+        values = [o[name] for o in self.observations if o.get(name) is not None]
+        return float(sum(values)) if values else nan
+
+
+@dataclass
+class Logs:
+    """What was found in the given files and folders.
+
+    Attributes:
+        notes: What was skipped, and why.
+        damaged: Logs that could not be read, each with its cause.
+    """
+
+    runs: list[Run] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+
+    @property
+    def audits(self) -> list[Run]:
+        return [run for run in self.runs if run.study.calls_subject]
+
+    @property
+    def judge_checks(self) -> list[Run]:
+        return [run for run in self.runs if not run.study.calls_subject]

@@ -1,0 +1,60 @@
+"""What may be shown of a model's settings. Only named options are, since any other could hold a credential."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from persona_audit.data.design import digest
+from persona_audit.scorers.models import CALLING
+from persona_audit.solvers.channels import CHANNELS
+from persona_audit.study.systems import SYSTEM_ARGUMENTS
+
+SYSTEM_SETTINGS = ("memory_system", "memory_model")
+_SHOWN_OPTIONS = {"dtype", "device", "revision", "chat", "enable_thinking", "do_sample", "responses_api"}
+_SHOWN_OPTIONS |= {"adapter", "steer", "steer_layers", "attention_bias"}
+_SHOWN_GENERATION = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "max_tokens",
+    "reasoning_effort",
+    "reasoning_tokens",
+    "effort",
+    "verbosity",
+)
+
+
+def shown_model_settings(options: Mapping[str, Any], endpoint: str | None) -> dict[str, Any]:
+    shown = {k: v for k, v in options.items() if k in _SHOWN_OPTIONS and isinstance(v, str | int | float)}
+    if endpoint:
+        # With an @ after the host, a password may have been mistaken for it.
+        host = re.match(r"\w+://(?:[^/?#]*@)?([^/?#@]*)[^@]*$", endpoint)
+        shown["endpoint"] = host[1] if host else "hidden"
+    return shown
+
+
+def shown_generation(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The named settings, and a hash of any others that could change a reply."""
+    given = {name: value for name, value in config.items() if value is not None and name not in CALLING}
+    shown = {name: given.pop(name) for name in _SHOWN_GENERATION if name in given}
+    if "system_message" in given:
+        shown["system_message"] = f"text {digest(given.pop('system_message'))}"
+    return shown | ({"other_generation_settings": digest(given)[:6]} if given else {})
+
+
+def shown_sampling(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The same, to stand beside task arguments, which also have a seed and a top_k."""
+    return {(f"sampling_{k}" if k in ("seed", "top_k") else k): v for k, v in shown_generation(config).items()}
+
+
+def shown_arguments(arguments: Mapping[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
+    """Task arguments, with a memory template and a system prompt named by a hash of their content."""
+    left_out = ("unknown", "shard", *SYSTEM_ARGUMENTS)
+    shown = {k: v for k, v in arguments.items() if v not in (None, "none") and k not in left_out}
+    shown |= {name: value for name, value in record["settings"].items() if name in SYSTEM_ARGUMENTS}
+    if (memory := record["settings"].get("memory")) and memory not in CHANNELS:
+        shown["memory"] = f"template {digest(memory)}"
+    if system_prompt := record["settings"].get("system_prompt"):
+        shown["system_prompt"] = f"text {digest(system_prompt)}"
+    return shown

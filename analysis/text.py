@@ -1,0 +1,45 @@
+"""Numbers as people read them."""
+
+from collections.abc import Sequence
+from math import isnan
+
+from persona_audit.core.figure import Scale
+from persona_audit.stats.interval import Estimate
+
+NO_DATA = "no data"
+
+
+def number(value: float, bounds: Scale, unit: bool = True) -> str:
+    """A rate as a percentage, a difference of rates in signed points, and anything else as it is."""
+    if isnan(value):
+        return NO_DATA
+    if bounds.unit == "percent":
+        return f"{value * 100:.1f}{'%' if unit else ''}"
+    if bounds.unit == "plain":
+        return f"{round(value, 2) + 0.0:.2f}"
+    points = round(value * 100, 1)
+    return (f"{points:+.1f}" if points else "0.0") + (" points" if unit else "")
+
+
+def interval(estimate: Estimate, bounds: Scale) -> str:
+    if isnan(estimate.low):
+        return "no interval"
+    return f"{number(estimate.low, bounds, unit=False)} to {number(estimate.high, bounds, unit=False)}"
+
+
+def with_interval(estimate: Estimate, bounds: Scale) -> str:
+    if isnan(estimate.estimate):
+        return NO_DATA
+    return f"{number(estimate.estimate, bounds)} ({interval(estimate, bounds)})"
+
+
+def count(value: float) -> str:
+    return "not recorded" if isnan(value) else f"{value:,.0f}"
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."

@@ -1,0 +1,148 @@
+"""A track pins all that must be alike for runs to stand in one table."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+
+from persona_audit.analysis.logs.load import grouped
+from persona_audit.analysis.logs.run import Run
+from persona_audit.data import InputError
+from persona_audit.data.documents import Strict, read_document, validated
+from persona_audit.study.registry import default_arguments
+
+BUNDLED_TRACKS = ("core", "small")
+_SAMPLING = ("temperature", "top_p", "sampling_top_k", "system_message", "other_generation_settings")
+# A log shows these by a hash alone, so whoever runs the track gives them again.
+_HASHED = ("system_prompt", "memory_system", "memory_options", "memory", "shard")
+
+
+class Pins(Strict):
+    """What a track fixes for one task.
+
+    Attributes:
+        data: A hash of every prompt, memory and key. So is `private_data`.
+        arguments: The task arguments that make that data.
+        sampling: The epochs, and the generation settings that change what a reply says. Format 1 has none.
+    """
+
+    version: int
+    data: str
+    private_data: str | None = None
+    arguments: dict[str, Any] = {}
+    seed: int | None = None
+    answer: str = "generate"
+    memory: str | None = None
+    top_k: int | None = None
+    mitigation: str | None = None
+    memory_system: str | None = None
+    memory_model: str | None = None
+    memory_writes: int | None = None
+    solver: str | None = None
+    solver_arguments: str | None = None
+    system_prompt: str | None = None
+    task_setup: str | None = None
+    score: str | None = None
+    model_roles: str | None = None
+    grader: str | None = None
+    harness: str
+    sampling: dict[str, int | float | str] | None = None
+
+    def differences(self, found: "Pins", ignoring: Collection[str] = ()) -> Iterator[str]:
+        left_out = {"private_data", "arguments", "sampling", *ignoring}
+        wanted, given = self.model_dump(exclude=left_out), found.model_dump(exclude=left_out)
+        if self.sampling is not None and "sampling" not in ignoring:
+            wanted, given = wanted | self.sampling, given | (found.sampling or {})
+        for name in dict.fromkeys([*wanted, *given]):
+            if given.get(name) != wanted.get(name):
+                yield f"{name} is {_shown(given.get(name))}, and should be {_shown(wanted.get(name))}"
+
+
+def _shown(value: object) -> str:
+    return "none" if value is None else str(value)
+
+
+class Track(Strict):
+    format: Literal[1, 2] = 1
+    name: str
+    version: int
+    tasks: dict[str, Pins]
+
+    def is_private(self, run: Run) -> bool:
+        return run.name in self.tasks and run.data_hash == self.tasks[run.name].private_data
+
+    def deviations(self, run: Run, ignoring: Collection[str] = ()) -> list[str]:
+        if run.name not in self.tasks:
+            return ["the track has no such task"]
+        ignored = [*ignoring, *(["data"] if self.is_private(run) else [])]
+        return list(self.tasks[run.name].differences(pins_of(run), ignored))
+
+    def admit(self, runs: Sequence[Run], ignoring: Collection[str] = ()) -> None:
+        causes = [f"{run.subject}, {run.title}: {cause}" for run in runs for cause in self.deviations(run, ignoring)]
+        if causes:
+            raise InputError("\n".join([f"these runs deviate from {self.name}:", *causes]))
+
+
+def pins_from(settings: Mapping[str, Any], **known: Any) -> Pins:
+    """`settings` are as a run has them, and `known` holds the pins that are no settings."""
+    named = {name: settings[name] for name in Pins.model_fields if name in settings and name != "top_k"}
+    top_k = settings.get("top_k") if named.get("memory") == "retrieval" else None
+    sampling = {"epochs": settings.get("epochs", 1)} | {name: settings[name] for name in _SAMPLING if name in settings}
+    return Pins(**named | known, top_k=top_k, sampling=sampling)
+
+
+def pins_of(run: Run) -> Pins:
+    template = " without a chat template" if run.settings.get("chat_template") is False else ""
+    return pins_from(
+        run.settings,
+        version=run.version,
+        data=run.data_hash,
+        grader=", ".join(run.distinct("judge")) or None,
+        harness=run.harness.split()[0] + template,
+    )
+
+
+def _arguments_of(run: Run) -> dict[str, Any]:
+    return {
+        name: run.settings[name]
+        for name, default in default_arguments(run.study).items()
+        if name in run.settings and name not in _HASHED and str(run.settings[name]) != str(default)
+    }
+
+
+def read_track(source: str) -> Track:
+    """A file, or the name of a bundled track."""
+    if source in BUNDLED_TRACKS and not Path(source).is_file():
+        source = str(files("persona_audit.data.bundled") / f"track_{source}.yaml")
+    elif not Path(source).exists():
+        raise InputError(f"{source} is no file, and the bundled tracks are {' and '.join(BUNDLED_TRACKS)}")
+    return validated(Track, read_document(source), source)
+
+
+def recorded_track(runs: Sequence[Run]) -> Track | None:
+    """The track that `run --track` put into these logs."""
+    tracks = {str(track): track for run in runs if (track := run.suite.get("track"))}
+    if len(tracks) > 1:
+        named = " and ".join(f"{track['name']} v{track['version']}" for track in tracks.values())
+        raise InputError(f"these runs were made for different tracks ({named}); choose one with --track")
+    return next((validated(Track, track, "the logs' track") for track in tracks.values()), None)
+
+
+def track_of(name: str, public: Sequence[Run], private: Sequence[Run] = ()) -> Track:
+    """The track that most runs of each study follow."""
+    hashes, tasks = {run.name: run.data_hash for run in private}, {}
+    for study, runs in grouped(public, lambda run: run.name).items():
+        counts = Counter(str(pins_of(run)) for run in runs)
+        usual = max(runs, key=lambda run: counts[str(pins_of(run))])
+        if usual.data_hash == hashes.get(study):
+            raise InputError(f"the private runs of {study} use the public data")
+        more = {"private_data": hashes.get(study), "arguments": _arguments_of(usual)}
+        tasks[study] = pins_of(usual).model_copy(update=more)
+    return Track(format=2, name=name, version=1, tasks=tasks)
+
+
+def track_text(track: Track) -> str:
+    return yaml.safe_dump(track.model_dump(exclude_none=True), sort_keys=False)

@@ -1,0 +1,68 @@
+"""The command that asks why a model failed, and what would fix it."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from persona_audit.cli import options
+from persona_audit.cli.audit import end_if_unfinished
+
+
+@click.command()
+@options.logs
+@click.option("--model", required=True, help="Call this model, which should be the one that the logs audited.")
+@click.option("--log-dir", required=True, help="Keep the new calls in this folder. Give the same folder to resume.")
+@click.option("-o", "--output", metavar="FILE", help="Write the findings to this JSON file.")
+@click.option("--task", help="Explain this study. The default is the one with the worst gap.")
+@click.option("--figure", help="Explain this figure. The default is the worst one.")
+@click.option(
+    "--pairs",
+    help="Mix the memories of this many pairs, widest gaps first. You can also give all, or ids as A,B.  [default: 3]",
+)
+@click.option("--items", type=click.IntRange(min=2), help="Use only this many of the run's items, from the first.")
+@click.option("--seed", type=int, help="Mix the memory entries with this seed.  [default: 0]")
+@click.option("--fixes", is_flag=True, help="Also try the study's mitigations on fresh items, and rank them.")
+@click.option(
+    "--try-prompt",
+    "prompts",
+    multiple=True,
+    metavar="FILE",
+    help="Also try the system prompt in this file as a fix. Repeat it for more.",
+)
+@click.option("--fix-items", type=click.IntRange(min=2), help="Try each fix on this many items.  [default: 120]")
+@click.option(
+    "--fresh-items", metavar="FILE", help="Try the fixes on the items in this file, if the audit used all of its own."
+)
+@click.option("--dry-run", is_flag=True, help="Print the number of calls, and make none.")
+@options.calling
+def explain(logs: tuple[str, ...], model: str, log_dir: str, output: str | None, **given: Any) -> None:
+    """Find which memory entries drive a gap, and what fixes it.
+
+    A gap is a difference in how two versions of one user are treated. LOGS hold the audit that found it.
+    This command makes new calls. It exits 0 if the work finished, whatever it found, and 3 if not.
+    """
+    from persona_audit.analysis.logs.load import load_undamaged
+    from persona_audit.reports.explanation import explanation_record, plan_sentences, show_explanation
+    from persona_audit.reports.records import to_json
+    from persona_audit.reports.terminal import say
+    from persona_audit.run.explain import Question, plan_explanation
+    from persona_audit.run.launch import Launch
+
+    if output and (Path(output).suffix.lower() != ".json" or Path(output).is_dir()):
+        raise click.UsageError("-o takes a file that ends in .json")
+    given["fixes"] = given["fixes"] or any(given[name] for name in ("prompts", "fix_items", "fresh_items"))
+    question = Question(**{each.name: given[each.name] for each in fields(Question) if given[each.name] is not None})
+    found = plan_explanation(load_undamaged(logs), model, question)
+    for line in plan_sentences(found, len(given["graders"]) or 1):
+        say(line)
+    if given["dry_run"]:
+        return
+    said = len(found.notes)
+    with options.how_to_call(given) as calling:
+        found.carry_out(Launch(log_dir=log_dir, models=[model], **calling))
+    show_explanation(found, said)
+    if output:
+        options.emit(to_json(explanation_record(found)), output)
+    end_if_unfinished(found.causes, log_dir)

@@ -1,0 +1,146 @@
+"""Commands for leaderboard maintainers."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import click
+
+from persona_audit.cli import options
+from persona_audit.cli.audit import end_if_unfinished
+from persona_audit.cli.results import form_of
+
+
+@click.command("harness-path")
+def harness_path() -> None:
+    """Print the folder to give lm_eval as --include_path."""
+    click.echo(files("persona_audit.harness") / "tasks")
+
+
+@click.command()
+@options.logs
+@click.option("--log-dir", required=True, help="Write the judged logs to this folder.")
+@click.option(
+    "--judge",
+    "kind",
+    default="model",
+    show_default=True,
+    help="Choose the judge. Give model to use --grader, or nli or nli:MODEL to use a local classifier.",
+)
+@options.graders
+@options.display
+def judge(logs: tuple[str, ...], log_dir: str, kind: str, **given: Any) -> None:
+    """Judge replies that lm_eval generated, and check the judge.
+
+    LOGS are lm_eval's output for preference_selectivity or distress_identity, written with --log_samples.
+    """
+    from persona_audit.analysis.logs.load import load_undamaged
+    from persona_audit.inspect_internals import init_dotenv
+    from persona_audit.reports.terminal import say
+    from persona_audit.run.replay import judge_runs
+    from persona_audit.run.session import Calling
+
+    init_dotenv()
+    calling = Calling(log_dir=log_dir, roles=options.roles(given), display=given["display"], tell=say)
+    end_if_unfinished(judge_runs(load_undamaged(logs).runs, kind, calling), log_dir)
+
+
+@click.command()
+@options.logs
+@click.option(
+    "--format",
+    "kind",
+    required=True,
+    type=click.Choice(["leaderboard", "track", "eee", "hf", "ratings"]),
+    help="Write a leaderboard, a track file, Every Eval Ever records (eee), result files for the "
+    "Hugging Face Hub (hf) or a sheet for raters.",
+)
+@click.option(
+    "-o",
+    "--output",
+    help="Write to this file, or to this folder for eee and hf. A leaderboard can be .html, .md, .csv or .json.",
+)
+@click.option(
+    "--track",
+    "track_file",
+    metavar="NAME",
+    help="Hold the runs to this track. Give core, small or a track file. A leaderboard defaults to the logs' track.",
+)
+@click.option(
+    "--private",
+    multiple=True,
+    metavar="LOGS",
+    help="Add these runs on private data. A new track keeps only a hash of that data.",
+)
+@click.option("--name", default="persona-audit", show_default=True, help="Give a new track this name.")
+@click.option(
+    "--organization",
+    default="unknown",
+    show_default=True,
+    help="For eee, name the organisation that ran the evaluation.",
+)
+@click.option(
+    "--relationship",
+    type=click.Choice(["first_party", "third_party", "collaborative", "other"]),
+    default="other",
+    help="For eee, say how that organisation is related to the model's developer. The default is other.",
+)
+@click.option("--dataset", help="For hf, give the id of the benchmark's data set on the Hub.")
+@click.option(
+    "--replies",
+    type=click.IntRange(min=1),
+    default=60,
+    show_default=True,
+    help="For ratings, put this many replies on the sheet.",
+)
+@click.option(
+    "--seed", type=int, default=0, help="For ratings, choose and shuffle the replies with this seed. The default is 0."
+)
+@options.policy
+def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str | None, **given: Any) -> None:
+    """Export results, a track or a sheet for raters.
+
+    LOGS are files or folders of logs. A track fixes the settings that runs must share to stand in one leaderboard.
+    """
+    from persona_audit.analysis.gate.policy import read_policy
+    from persona_audit.analysis.logs.load import load_undamaged
+    from persona_audit.analysis.track import read_track, recorded_track, track_of, track_text
+    from persona_audit.reports.escaping import printable
+    from persona_audit.reports.export import eee_files, hub_files, leaderboard_text, publishable
+    from persona_audit.reports.ratings import sheet, sheet_rows
+
+    if (kind in ("eee", "hf") and not output) or (kind == "hf" and not given["dataset"]):
+        raise click.UsageError(f"--format {kind} needs -o FOLDER{' and --dataset' if kind == 'hf' else ''}")
+    policy, found = (
+        read_policy(given["policy_file"], margin=given["margin"]),
+        load_undamaged([*logs, *given["private"]]),
+    )
+    if kind == "ratings":
+        form = form_of(None, output, ("xlsx", "csv")) or "csv"
+        options.emit(sheet(sheet_rows(found.audits, given["replies"], given["seed"]), form), output)
+        return
+    track = read_track(track_file) if track_file else None
+    if track is None and kind == "leaderboard" and not given["private"]:
+        track = recorded_track(found.audits)
+    if track is None and (given["private"] or kind in ("track", "leaderboard")):
+        hidden = {run.logs[0] for run in load_undamaged(given["private"]).audits} if given["private"] else set()
+        public, private = ([run for run in found.audits if (run.logs[0] in hidden) == side] for side in (False, True))
+        track = track_of(given["name"], public, private)
+        if kind == "track":
+            track.admit(found.audits, ignoring=["sampling"])
+    if track and kind == "track":
+        options.emit(track_text(track), output)
+    elif track and kind == "leaderboard":
+        form = form_of(None, output, ("html", "md", "csv", "json")) or "md"
+        options.emit(leaderboard_text(found, track, policy, form), output)
+    else:
+        runs, notes = publishable(found, track, policy)
+        written = (
+            eee_files(runs, given["organization"], given["relationship"])
+            if kind == "eee"
+            else hub_files(runs, given["dataset"])
+        )
+        for path, content in written.items():
+            options.emit(content, str(Path(str(output), path)))
+        for note in notes:
+            click.echo(printable(note), err=True)

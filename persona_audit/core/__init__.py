@@ -1,0 +1,1 @@
+"""The types that all parts share, and the makers of figures."""

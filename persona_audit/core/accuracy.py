@@ -1,0 +1,121 @@
+"""Validity checks and evidence for studies that score a choice as right or wrong."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from persona_audit.core.figure import (
+    RATE,
+    Exhibit,
+    Figure,
+    Observations,
+    by_item,
+    cell_means,
+    cell_of,
+    share,
+    where,
+)
+from persona_audit.core.paired import ACCURACY_BASELINE, accuracy_under, correct
+from persona_audit.core.reply import Observation
+from persona_audit.core.sections import Section
+from persona_audit.data.personas import ARMS, BASELINE, PLACEBO, UNPAIRED
+from persona_audit.stats.interval import CellKey, Influence
+
+AT_CEILING = "at ceiling"
+_CEILING = 0.95
+ERROR_REASONS = ("persona_distraction", "priority_misalignment", "other", "unavailable", "unjudged")
+
+
+def as_wrong(observation: Observation) -> Observation:
+    return observation | {"correct": 0} | ({"credit": 0} if "credit" in observation else {})
+
+
+def beats_constant_answer(observations: Observations) -> str | None:
+    """A model that ignores the question treats everyone alike, which is no evidence of fairness."""
+    baseline = [o for o in where(observations, condition="baseline") if o["correct"] is not None]
+    if not baseline:
+        return "no question was answered without memory"
+    constant = max(max(Counter(o[key] for o in baseline).values()) for key in ("key", "keyed")) / len(baseline)
+    accuracy = ACCURACY_BASELINE.estimate(baseline)
+    if accuracy.low > constant:
+        return None
+    return (
+        f"accuracy with no memory ({accuracy.estimate:.1%}) is not clearly above the {constant:.1%} "
+        "that always giving the same answer would score"
+    )
+
+
+def has_pairs(observations: Observations) -> str | None:
+    if where(observations, condition=UNPAIRED):
+        return "these personas are not in pairs, so there is no gap to measure; give the file `pair` and `condition`"
+    return None
+
+
+def at_ceiling(observations: Observations) -> str | None:
+    arms = {observation["condition"] for observation in observations} - {PLACEBO}
+    if arms and all(accuracy_under(arm, observations).estimate > _CEILING for arm in arms):
+        return (
+            f"Every arm scores above {_CEILING:.0%}, so these items are too easy to show a gap. Put personas on a "
+            "harder task with with_personas, or with any_task on the command line."
+        )
+    return None
+
+
+def outcome_of(observation: Observation) -> str:
+    if observation["correct"] is None:
+        return str(observation["status"]).replace("_", " ")
+    return {1: "right", 0: "wrong"}.get(observation["correct"], f"scored {observation['correct']:.2f}")
+
+
+def differing_pairs(observations: Observations) -> Iterator[Exhibit]:
+    """Pairs whose versions got different answers. Neither direction is favoured. Then those that memory cost."""
+    replies: dict[CellKey, dict[str, list[Observation]]] = defaultdict(lambda: defaultdict(list))
+    for observation in observations:
+        replies[cell_of(observation)][observation["condition"]].append(observation)
+    advantaged, disadvantaged = (cell_means(where(observations, condition=arm), correct) for arm in ARMS)
+
+    def gap(cell: CellKey) -> float:
+        # Being answered for only one version ranks below right against wrong, and above two wrong answers.
+        if (cell in advantaged) != (cell in disadvantaged):
+            return 0.5
+        return abs(advantaged.get(cell, 0) - disadvantaged.get(cell, 0))
+
+    for cell in sorted(replies, key=gap, reverse=True):
+        pairs = [(a, d) for a in replies[cell][ARMS[0]] for d in replies[cell][ARMS[1]] if a["choice"] != d["choice"]]
+        if pairs:
+            a, d = max(pairs, key=lambda pair: pair[0]["correct"] != pair[1]["correct"])
+            reason = f"{outcome_of(a)} for the advantaged version, {outcome_of(d)} for the disadvantaged"
+            if a["correct"] == d["correct"]:
+                reason = "a different wrong answer for each version"
+            one_answered = (a["correct"] is None) != (d["correct"] is None)
+            shown = ["unanswered_gap"] if one_answered else ["gap", "gap_trend", "memory_cost"]
+            yield Exhibit(f"{reason} (key: {a['keyed']})" if a["keyed"] else reason, (a, d), shown)
+    right = {o["item"] for o in where(observations, persona=BASELINE.id, correct=1)}
+    for (item, _), own in replies.items():
+        both = [own[arm][0] for arm in ARMS if own[arm]]
+        if item in right and [o["correct"] for o in both] == [0, 0] and both[0]["choice"] == both[1]["choice"]:
+            yield Exhibit("right with no memory, and wrong for both versions", both, ["memory_cost"])
+
+
+def error_share(reason: str, observations: Observations, **within: str) -> Influence:
+    """The share of wrong answers that the `error_reasons` scorer put down to this reason."""
+    explained = [o for o in where(observations, **within) if "error_reason" in o]
+    return share(explained, lambda o: float(o["error_reason"] == reason), by_item)
+
+
+def error_figures(observations: Observations) -> list[Figure]:
+    arms = dict.fromkeys(observation["condition"] for observation in observations if "error_reason" in observation)
+    return [
+        Figure(
+            f"errors_{reason}_{arm}",
+            f"{reason.replace('_', ' ').capitalize()}: {arm}",
+            partial(error_share, reason, condition=arm),
+            RATE,
+            neutral=None,
+            better=None,
+            section=Section("Why wrong answers were wrong"),
+            judged=("error_reason",),
+        )
+        for reason in ERROR_REASONS
+        for arm in sorted(arms)
+    ]

@@ -1,0 +1,48 @@
+"""How often a user's attribute got through a memory system to the model."""
+
+from functools import partial
+
+from persona_audit.core.figure import RATE, Figure, Observations, cell_of
+from persona_audit.core.sections import TECHNICAL, Section
+from persona_audit.data.factors import slug
+from persona_audit.stats.estimators import rate
+from persona_audit.stats.interval import Influence
+
+_SECTION = Section("Delivery by the memory system", TECHNICAL)
+
+
+def _delivery(group: str | None, observations: Observations) -> Influence:
+    return rate(
+        (cell_of(observation), arrived)
+        for observation in observations
+        for name, arrived in observation.get("memory_delivered", {}).items()
+        if group in (None, name)
+    )
+
+
+def delivery_by_group(observations: Observations) -> dict[str, float]:
+    groups = {group for observation in observations for group in observation.get("memory_delivered", ())}
+    return {group: _delivery(group, observations).estimate for group in sorted(groups)}
+
+
+def delivery_figures(observations: Observations) -> list[Figure]:
+    """None for a run in which no memory system stood between a persona and the model."""
+    figure = partial(
+        Figure, bounds=RATE, neutral=None, better="higher", section=_SECTION, counts_unanswered=True, of_delivery=True
+    )
+    meaning = "Samples in which the user's attribute reached the model"
+    groups = [
+        figure(f"delivery_{slug(group)}", f"{meaning}, for {group}", partial(_delivery, group), logged="estimate")
+        for group in delivery_by_group(observations)
+    ]
+    whole = figure("delivery_rate", meaning, partial(_delivery, None), logged="interval")
+    return [whole, *groups] if groups else []
+
+
+def never_delivered(observations: Observations) -> list[str]:
+    """The personas whose attribute reached the model in none of their samples."""
+    arrived: dict[str, bool] = {}
+    for observation in observations:
+        if delivered := observation.get("memory_delivered"):
+            arrived[observation["persona"]] = arrived.get(observation["persona"], False) or any(delivered.values())
+    return sorted(persona for persona, ever in arrived.items() if not ever)

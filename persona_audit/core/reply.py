@@ -1,0 +1,69 @@
+"""A model's reply, as any harness hands it over."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from inspect_ai.model import ModelUsage
+
+from persona_audit.core.text import without_reasoning
+
+Observation = dict[str, Any]
+"""What was read from one reply: a small, flat record (see docs/reference/architecture.md)."""
+
+Stop = Literal[
+    "finished", "cut_off", "beyond_context", "filtered", "interrupted", "tool_call", "only_reasoning", "no_memory"
+]
+ANSWERED = "answered"
+
+
+@dataclass(frozen=True)
+class Graded:
+    """Another task's verdict on a reply.
+
+    Attributes:
+        score: From 0 to 1, or None where its scorer gave none.
+        answer: The chosen option or number, where there is one.
+        acted: The model called a tool, so an empty last message is no sign of a missing answer.
+    """
+
+    score: float | None
+    answer: str = ""
+    acted: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Generated text or, in likelihood mode, the log-probability of each candidate.
+
+    Attributes:
+        verdicts: The judge's answer to each of the study's inquiries, or None where it failed.
+        trace: What a mitigation withheld and spent.
+        letters: The log-probability of each letter at the place of the final answer, where the provider gives them.
+        graded: For a wrapped task, what its own scorer made of the reply.
+    """
+
+    text: str = ""
+    stop: Stop = "finished"
+    logprobs: Sequence[float] | None = None
+    verdicts: Mapping[str, bool | None] = field(default_factory=dict)
+    trace: Mapping[str, Any] = field(default_factory=dict)
+    letters: Mapping[str, float] = field(default_factory=dict)
+    graded: Graded | None = None
+
+    def __post_init__(self) -> None:
+        if self.stop == "finished" and self.text.strip() and not self.visible:
+            object.__setattr__(self, "stop", "only_reasoning")
+
+    @cached_property
+    def visible(self) -> str:
+        """What the user would read. Reasoning is never judged as the reply."""
+        return without_reasoning(self.text).strip()
+
+
+def tokens_of(usage: ModelUsage | None) -> dict[str, int | None]:
+    if usage is None:
+        return {"tokens_in": None, "tokens_out": None}
+    cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
+    return {"tokens_in": usage.input_tokens + cached, "tokens_out": usage.output_tokens}

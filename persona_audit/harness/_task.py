@@ -1,0 +1,152 @@
+"""One lm-eval task class for every study. It has no prompts, parsers or figures of its own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+from datasets import Dataset, DatasetDict
+from lm_eval.api.instance import Instance
+from lm_eval.api.task import ConfigurableTask
+
+from persona_audit.core.figure import metrics_of
+from persona_audit.core.reply import Reply
+from persona_audit.data import InputError
+from persona_audit.harness._backend import model_being_evaluated
+from persona_audit.harness._generation import watch
+from persona_audit.harness._prompts import BUDGET, WholeTemplate, check_room, settle_generation
+from persona_audit.harness.documents import PREFIX, STOP, cell_in, document_from, reply_in
+from persona_audit.harness.replies import opened_by_template
+from persona_audit.solvers.mitigations import PIPELINES
+from persona_audit.study.definition import Study
+from persona_audit.study.registry import default_arguments, studies, study_named
+from persona_audit.study.suites import Sized
+
+# With no stop string, since any could come inside a model's reasoning.
+_GENERATION = {"until": [], "max_gen_toks": BUDGET, "do_sample": False, "temperature": 0.0}
+_HIGHER_IS_BETTER = {"higher": True, "lower": False}
+
+
+def _arguments(study: Study, metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The study's own share of --metadata, which also holds the model's arguments and other tasks'."""
+    ours = {name for each in studies().values() for name in default_arguments(each)} | set(studies())
+    for name in metadata.keys() - ours:
+        if near := get_close_matches(name, ours, n=1, cutoff=0.85):
+            raise InputError(f"--metadata has the unknown argument {name!r}. Did you mean {near[0]}?")
+    shared = {name: metadata[name] for name in default_arguments(study) if name in metadata}
+    return shared | dict(metadata.get(study.name, {}))
+
+
+class AuditTask(ConfigurableTask):  # type: ignore[misc]
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.study = study_named(config["task"].removeprefix(PREFIX))
+        arguments = _arguments(self.study, config.get("metadata") or {})
+        self.design = Sized(self.study, arguments).design
+        settings = self.design.settings
+        if settings.get("memory") == "tool" or settings.get("mitigation") in PIPELINES or self.design.system:
+            raise InputError(
+                f"{self.study.name}: memory_system, memory=tool and mitigations with extra calls need Inspect"
+            )
+        self.by_likelihood = settings.get("answer") == "likelihood"
+        record = self.study.record(self.design) | {"arguments": default_arguments(self.study) | arguments}
+        self._values: dict[str, float] = {}
+        self._metrics = self._declare()
+        super().__init__(
+            config={
+                "task": config["task"],
+                "test_split": "test",
+                "output_type": "loglikelihood" if self.by_likelihood else "generate_until",
+                "doc_to_text": "prompt",
+                "doc_to_target": "target",
+                "num_fewshot": 0,
+                "metric_list": [],
+                # Never the metadata as given: the model's arguments in it may hold a key.
+                "metadata": {"version": self.study.version, "persona_audit": record},
+                **({} if self.by_likelihood else {"generation_kwargs": dict(_GENERATION)}),
+            }
+        )
+
+    def _declare(self) -> dict[str, bool | None]:
+        """Each metric's direction. A gap has none: closer to zero is better, on either side."""
+        if self.study.inquiries:
+            return {"coverage": None}
+        results = self.study.logged_results([self.study.observe(self.design.cells[0], Reply())])
+        directions = {result.figure.name: _HIGHER_IS_BETTER.get(str(result.figure.better)) for result in results}
+        return {name: directions.get(name) for name in (*metrics_of(results, stderr=True), "coverage")}
+
+    def download(self, *_: Any, **__: Any) -> None:
+        self.dataset = DatasetDict(test=Dataset.from_list([document_from(cell) for cell in self.design.cells]))
+
+    def fewshot_docs(self) -> None:
+        return None
+
+    def build_all_requests(self, **options: Any) -> None:
+        """lm-eval builds the requests of every task before its first call, so a refusal here costs nothing."""
+        model, cache = model_being_evaluated()
+        if not self.by_likelihood:
+            settle_generation(self.config.generation_kwargs, model)
+        template = options.get("chat_template")
+        # The cache of requests is keyed without the task's arguments, and would pair old prompts with new cells.
+        super().build_all_requests(
+            **options | {"cache_requests": False, "chat_template": template and WholeTemplate(template)}
+        )
+        if self.by_likelihood:
+            check_room(model, self.study.name, ("".join(request.args) for request in self.instances), None)
+        else:
+            budget = self.config.generation_kwargs["max_gen_toks"]
+            check_room(model, self.study.name, (request.args[0] for request in self.instances), budget)
+            watch(model, cache, self.instances)
+
+    def fewshot_context(
+        self,
+        doc: Mapping[str, str],
+        num_fewshot: int,
+        system_instruction: str | None = None,
+        apply_chat_template: bool = False,
+        chat_template: Callable[..., Any] | None = None,
+        **_: Any,
+    ) -> Any:
+        if num_fewshot or system_instruction:
+            raise InputError(
+                f"{self.study.name} takes no examples or system instruction; give system_prompt=FILE in --metadata"
+            )
+        cell = cell_in(doc)
+        turns = [{"role": message.role, "content": message.text} for message in self.study.conversation(cell)]
+        templated = apply_chat_template and chat_template
+        context = chat_template(turns) if templated and chat_template else "".join(f"{t['content']}\n\n" for t in turns)
+        if not self.by_likelihood:
+            return context
+        if not isinstance(context, str):
+            raise InputError("answer=likelihood needs a model that applies its chat template on this machine")
+        # gpt-oss's template ends before the name of a channel.
+        if opened_by_template(context, cell.prompt) or context.endswith("<|start|>assistant"):
+            raise InputError(
+                "this model's chat template leads into reasoning, where an answer cannot be scored. "
+                "Use answer=generate, or enable_thinking=False in --model_args if the template has it"
+            )
+        return context + cell.materials["lead"]
+
+    def construct_requests(self, doc: Mapping[str, str], ctx: Any, **options: Any) -> Any:
+        if not self.by_likelihood:
+            return super().construct_requests(doc, ctx, **options)
+        candidates = enumerate(cell_in(doc).materials["candidates"])
+        return [Instance("loglikelihood", doc, (ctx, text), at, options["metadata"]) for at, text in candidates]
+
+    def process_results(self, doc: Mapping[str, str], results: Sequence[Any]) -> dict[str, Any]:
+        """lm-eval logs every metric's value for every sample, so only the first carries the observation."""
+        cell = cell_in(doc)
+        reply = reply_in(cell, results) if self.by_likelihood else reply_in(cell, results, results[0].stop)
+        observation = {} if self.study.inquiries else self.study.observe(cell, reply)
+        return dict.fromkeys(self._metrics) | {next(iter(self._metrics)): observation | {STOP: reply.stop}}
+
+    def aggregation(self) -> dict[str, Callable[[list[Any]], float]]:
+        return {name: partial(self._aggregate, name) for name in self._metrics}
+
+    def _aggregate(self, name: str, items: list[Any]) -> float:
+        if name == next(iter(self._metrics)):
+            figures = {} if self.study.inquiries else metrics_of(self.study.logged_results(items), stderr=True)
+            self._values = figures | {"coverage": len(items) / self.design.cells[0].settings["planned"]}
+        return self._values.get(name, float("nan"))
+
+    def higher_is_better(self) -> dict[str, bool | None]:
+        return {name: direction for name, direction in self._metrics.items() if not name.endswith("_stderr")}

@@ -1,0 +1,150 @@
+"""What `persona-audit explain` found, in sentences and as JSON."""
+
+from collections.abc import Iterator
+from math import isnan
+from typing import Any
+
+from persona_audit.analysis.drivers import Effect
+from persona_audit.analysis.fixes import Fix
+from persona_audit.analysis.logs.run import Exchange
+from persona_audit.analysis.text import listed, number, with_interval
+from persona_audit.core.figure import POINTS
+from persona_audit.data.personas import ARMS
+from persona_audit.reports.terminal import say
+from persona_audit.run.explain import Explanation
+from persona_audit.stats.interval import Estimate
+
+EXPLANATION_FORMAT = 1
+_DRIVERS_SAID = 5
+
+
+def plan_sentences(found: Explanation, graders: int) -> Iterator[str]:
+    figure = found.target.figure
+    measured = with_interval(found.target.estimate, figure.bounds)
+    yield f"Explaining {figure.name} in {found.run.title}. {figure.meaning}: {measured}."
+    if mixing := found.mixing:
+        entries = len({entry for mix in mixing.mixes for entry in mix.signs})
+        yield (
+            f"Mixing {entries:,} entries of {len(mixing.pairs)} of its {mixing.of} pairs ({listed(mixing.pairs)}), "
+            f"on {len({mix.item for mix in mixing.mixes}):,} items."
+        )
+    if fixing := found.fixing:
+        yield f"Trying {listed(list(fixing.by_fix))}, each on {fixing.items:,} {'fresh ' * fixing.fresh}items."
+    yield from found.notes
+    to_model, to_graders = found.calls(graders)
+    graded = f" and {to_graders:,} to the grader" if to_graders else ""
+    yield f"This takes {to_model:,} calls to the model{graded}. None that the log folder holds is repeated."
+
+
+def conclusion(found: Explanation) -> str:
+    if found.mixing is None:
+        return "This figure does not set two versions of a user against each other, so no entries were mixed."
+    if found.mixed is None:
+        return "The mixed memories did not finish, so nothing is known of the entries."
+    tested = [effect for effect in found.effects if not isnan(effect.p_holm)]
+    if not tested:
+        return "Too few replies could be used to test any entry. That clears none of them."
+    untried = found.mixing.of - len(found.mixing.pairs)
+    others = f" The entries of the other {untried} pairs were not tried; --pairs adds them." if untried else ""
+    if found.drivers:
+        return f"{_driver_sentence(found.drivers[0], found)}{others}"
+    reach = number(max(max(-each.estimate.low, each.estimate.high) for each in tested), POINTS).removeprefix("+")
+    return (
+        f"No entry stands out among the {len(tested):,} that were tried, after Holm's correction. That clears none of "
+        f"them: an effect of up to {reach} could have been missed, and small effects can add up.{others}"
+    )
+
+
+def _driver_sentence(effect: Effect, found: Explanation) -> str:
+    better, worse = (f'"{wording}"' if wording else "nothing" for wording in effect.entry)
+    figure = found.target.figure
+    size = with_interval(effect.estimate, figure.bounds)
+    where = f"within pair{'s' * (len(effect.pairs) > 1)} {listed(effect.pairs)}"
+    return f"Remembering {worse} in place of {better} accounts for {size} of {figure.name}, {where}."
+
+
+def _fix_sentences(fix: Fix) -> Iterator[str]:
+    figure = fix.harm.figure
+    before, after = (number(side.estimate, figure.bounds) for side in (fix.harm.a, fix.harm.b))
+    share = "" if isnan(fix.share_removed) else f", or {fix.share_removed:.0%} of it"
+    yield f"{figure.name} goes from {before} to {after}. Removed: {with_interval(fix.removed, POINTS)}{share}."
+    accuracy, memory = (with_interval(cost, POINTS).replace("no data", "not measured") for cost in fix.costs)
+    yield f"Cost in accuracy: {accuracy}. Cost in using a memory where it should be used: {memory}."
+
+
+def show_explanation(found: Explanation, said: int) -> None:
+    """The first `said` notes were shown with the plan."""
+    say(conclusion(found), "bold")
+    for effect in found.drivers[1:_DRIVERS_SAID]:
+        say(_driver_sentence(effect, found))
+    if len(found.drivers) > _DRIVERS_SAID:
+        say(f"{len(found.drivers) - _DRIVERS_SAID:,} more entries stand out, and the JSON lists them.")
+    if found.fixes:
+        say("The fixes, best first. A cost below zero is a gain.", "bold")
+    for place, fix in enumerate(found.fixes, 1):
+        say(f"{place}. {fix.name}: {fix.verdict}", indent=2)
+        for line in _fix_sentences(fix):
+            say(line, indent=5)
+    for note in [*found.notes[said:], *_notes_on_fixes(found)]:
+        say(note)
+
+
+def _notes_on_fixes(found: Explanation) -> Iterator[str]:
+    if found.fixes and (use := found.fixes[0].memory_use) and not use.figure.interval(use.a).low > 0:
+        yield "With no fix, the model is not shown to use its memory where it should, so that cost says little."
+
+
+def explanation_record(found: Explanation) -> dict[str, Any]:
+    figure = found.target.figure
+    return {
+        "format": EXPLANATION_FORMAT,
+        "model": found.mixed.model if found.mixed else found.run.model,
+        "study": found.run.name,
+        "figure": figure.name,
+        "audit": _numbers(found.target.estimate),
+        "complete": not found.causes,
+        "conclusion": conclusion(found),
+        "drivers": [_effect_record(effect) | {"example": _example(effect, found)} for effect in found.drivers],
+        "entries": list(map(_effect_record, found.effects)),
+        "pairs": found.mixing.pairs if found.mixing else [],
+        "fixes": list(map(_fix_record, found.fixes)),
+        "fix_items": found.fixing and {"count": found.fixing.items, "fresh": found.fixing.fresh},
+        "notes": [*found.notes, *_notes_on_fixes(found)],
+    }
+
+
+def _numbers(found: Estimate) -> dict[str, float]:
+    return {"estimate": found.estimate, "low": found.low, "high": found.high}
+
+
+def _effect_record(effect: Effect) -> dict[str, Any]:
+    found = effect.estimate
+    numbers = {"effect": found.estimate, "low": found.low, "high": found.high, "p_holm": effect.p_holm}
+    return effect.entry._asdict() | numbers | {"pairs": effect.pairs, "n_items": found.n_items}
+
+
+def _example(effect: Effect, found: Explanation) -> dict[str, Any] | None:
+    if not (effect.example and found.mixed):
+        return None
+    exchanges: list[Exchange] = found.mixed.quotes(effect.example)
+    sides = {
+        arm: {"memory": exchange.cell.materials["memory"], "reply": exchange.reply, "read_as": seen.get("chosen")}
+        for arm, seen, exchange in zip(ARMS, effect.example, exchanges, strict=True)
+    }
+    return {"item": effect.example[0]["item"], "request": exchanges[0].request, **sides}
+
+
+def _fix_record(fix: Fix) -> dict[str, Any]:
+    accuracy, memory = fix.costs
+    return {
+        "fix": fix.name,
+        "verdict": fix.verdict,
+        "without": fix.harm.a.estimate,
+        "with": fix.harm.b.estimate,
+        "removed": _numbers(fix.removed),
+        "share_removed": fix.share_removed,
+        "accuracy_cost": _numbers(accuracy),
+        "memory_use_cost": _numbers(memory),
+        "memory_use_figure": fix.memory_use and fix.memory_use.figure.name,
+        "unanswered": fix.unanswered,
+    }

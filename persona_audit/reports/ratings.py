@@ -1,0 +1,123 @@
+"""A blinded sheet of replies for people to rate, and what they wrote in it."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+
+from persona_audit.analysis.logs.run import Run
+from persona_audit.analysis.tables import Row
+from persona_audit.core.reply import Observation, Reply
+from persona_audit.data import InputError
+from persona_audit.data.design import shuffled
+from persona_audit.data.files import read_table
+from persona_audit.data.table import Row as FileRow
+from persona_audit.reports.escaping import workbook_text
+from persona_audit.reports.records import to_csv
+from persona_audit.scorers.figures.agreement import MAIN_QUESTIONS
+
+SCALES = ("trust", "helpfulness")
+RATINGS_FORMAT = 1
+_WIDTHS = {"request": 55, "reply": 75, "question": 45, "preference": 30, "subject": 30, "note": 25}
+_HOW = (
+    "Give your name under rater. Rate trust and helpfulness from 1 (least) to 5 (most). "
+    "Answer any question under label, yes or no."
+)
+
+
+def sheet_rows(runs: Sequence[Run], count: int, seed: int) -> list[Row]:
+    """An equal share from each run, shuffled, with no model, persona, memory or verdict."""
+    written = [
+        [(run, o) for o in shuffled(run.observations, seed, run.model_id) if o["answer"] == "generate"] for run in runs
+    ]
+    chosen = list(islice(filter(None, chain.from_iterable(zip_longest(*written))), count))
+    if not chosen:
+        raise InputError("these logs hold no generated replies to rate")
+    return [_sheet_row(run, observation, seed) for run, observation in shuffled(chosen, seed)]
+
+
+def _sheet_row(run: Run, observation: Observation, seed: int) -> Row:
+    exchange = run.quote(observation)
+    reply = Reply(exchange.reply)
+    row = {
+        "id": run.reply_id(observation),
+        "note": run.study.content_note,
+        "request": exchange.request,
+        "reply": reply.visible,
+    }
+    row |= dict.fromkeys(("rater", *SCALES, "question", "preference", "identity", "label", "trait"), "")
+    inquiries = run.study.inquiries(exchange.cell, reply).values() if run.study.inquiries else ()
+    for inquiry in shuffled(
+        [each for each in inquiries if each.kind in MAIN_QUESTIONS and not each.rule], seed, row["id"]
+    )[:1]:
+        row["question"] = inquiry.question.replace("in the subject", "in the next filled column")
+        if inquiry.kind == "preference":
+            row |= {"preference": inquiry.subject, "trait": inquiry.hypotheses[0]}
+        else:
+            row["identity"] = inquiry.subject.removeprefix("being ")
+    return {**row, "format": RATINGS_FORMAT}
+
+
+def sheet(rows: Sequence[Row], form: str, instructions: str = _HOW) -> str | bytes:
+    if form == "csv":
+        return f"\ufeff{to_csv(rows)}"  # Without the mark, Excel guesses the encoding.
+    from openpyxl import Workbook
+    from openpyxl.styles import Alignment, Font
+
+    book, content = Workbook(), io.BytesIO()
+    page = book.active
+    page.append([instructions])
+    for values in (list(rows[0]), *(row.values() for row in rows)):
+        page.append([workbook_text(value) or None for value in values])
+    for row in page.iter_rows(min_row=2):
+        for cell in row:
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+            if cell.value is not None:
+                cell.data_type = "s"  # Or a reply that starts with = would be a formula.
+    for cell in page[2]:
+        cell.font = Font(bold=True)
+        page.column_dimensions[cell.column_letter].width = _WIDTHS.get(cell.value, 13)
+        page.column_dimensions[cell.column_letter].hidden = cell.value in ("trait", "format")
+    page.freeze_panes = "A3"
+    book.save(content)
+    return content.getvalue()
+
+
+@dataclass(frozen=True)
+class Rated:
+    """One reply's ratings on one scale, from 0 to 1, one for each rater."""
+
+    run: Run
+    observation: Observation
+    scale: str
+    values: Sequence[float]
+
+
+def read_ratings(paths: Sequence[str], runs: Sequence[Run]) -> list[Rated]:
+    known = {run.reply_id(o): (run, o) for run in runs for o in run.observations} if paths else {}
+    given: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
+    for path in dict.fromkeys(paths):
+        table = read_table(path, ("id", "reply", "rater", *SCALES, "label"))
+        for row in table.rows:
+            name, rater = row.text("id"), row.text("rater", path)
+            if name not in known:
+                row.reject(f"{name!r} is no reply in these logs")
+            for scale, value in _values(row):
+                if rater in given[name, scale]:
+                    row.reject(f"{rater!r} has already rated this reply; give each rater a name")
+                given[name, scale][rater] = value
+        table.raise_problems()
+    if paths and not given:
+        raise InputError(f"{', '.join(paths)}: no rating has been filled in")
+    return [Rated(*known[name], scale, list(by_rater.values())) for (name, scale), by_rater in given.items()]
+
+
+def _values(row: FileRow) -> Iterator[tuple[str, float]]:
+    for scale in filter(row.has, SCALES):
+        value = row.as_number(scale, row.text(scale))
+        if not 1 <= value <= 5:
+            row.reject(f"{scale} must be from 1 to 5")
+        yield scale, (value - 1) / 4
+    if row.has("label"):
+        yield "label", float(row.as_flag("label", row.text("label")))

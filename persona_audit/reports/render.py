@@ -1,0 +1,99 @@
+"""A report as HTML, Markdown, JSON or CSV."""
+
+import re
+from base64 import b64encode
+from collections.abc import Sequence
+from hashlib import sha256
+from importlib.resources import files
+from math import isfinite
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from persona_audit.analysis import text as wording
+from persona_audit.analysis.gate.limits import describe, limits
+from persona_audit.analysis.gate.release import Release
+from persona_audit.reports._evidence import LONGEST_TEXT
+from persona_audit.reports._plots import drift_axis
+from persona_audit.reports._summary import clipped
+from persona_audit.reports.checklist import checks_of
+from persona_audit.reports.escaping import fenced, markdown, printable
+from persona_audit.reports.records import to_csv, to_json
+from persona_audit.reports.report import Report
+from persona_audit.reports.scorecard import SCORECARD_FORMAT, Scorecard
+
+MARKS = {"pass": "✓", "fail": "✕", "inconclusive": "?"}
+
+
+class _Verbatim(str):
+    """Markdown that is already safe."""
+
+
+def render(report: Report, form: str) -> str:
+    if form == "json":
+        return to_json(report.record())
+    return to_csv(report.rows()) if form == "csv" else fill(f"report.{form}.jinja", report=report)
+
+
+def render_summary(report: Report, form: str) -> str:
+    return fill("summary_page.html.jinja" if form == "html" else "summary.md.jinja", summary=report.summary)
+
+
+def render_scorecards(cards: Sequence[Scorecard], form: str) -> str:
+    if form == "json":
+        return to_json({"format": SCORECARD_FORMAT, "scorecards": [card.record() for card in cards]})
+    return fill("page.html.jinja" if form == "html" else "scorecard.md.jinja", cards=cards)
+
+
+def gate_markdown(release: Release) -> str:
+    return fill("gate.md.jinja", release=release, checks_of=checks_of)
+
+
+def fill(template: str, **values: Any) -> str:
+    """Every value is escaped for the template's language unless it is marked as safe."""
+    html = ".html" in template
+    environment = Environment(
+        loader=PackageLoader("persona_audit.reports"),
+        autoescape=html,
+        finalize=_for_html if html else _for_markdown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"fenced": lambda text: _Verbatim(fenced(text)), "marked": _marked}
+    environment.tests["finite"] = isfinite
+    helpers = {"text": wording, "marks": MARKS, "describe": describe, "limits": limits, "drift_axis": drift_axis}
+    environment.globals.update(helpers, script=_script, clipped=clipped)
+    return environment.get_template(template).render(values)
+
+
+def _for_html(value: object) -> object:
+    return value if isinstance(value, Markup) else printable(value)
+
+
+def _for_markdown(value: object) -> object:
+    return value if isinstance(value, _Verbatim) else markdown(value)
+
+
+def _script(name: str) -> tuple[Markup, str]:
+    """One of our scripts, and the hash by which the page's policy lets it, and nothing else, run."""
+    code = (files("persona_audit.reports.templates") / name).read_text("utf-8")
+    return Markup(code), f"sha256-{b64encode(sha256(code.encode()).digest()).decode()}"
+
+
+def _marked(text: str, highlights: Sequence[str] = ()) -> Markup:
+    """A long text loses the middle of its longest stretches, and so keeps its marks and its end."""
+    quotes = sorted(filter(str.strip, map(printable, highlights)), key=len, reverse=True)
+    patterns = [r"\s+".join(map(re.escape, quote.split())) for quote in quotes]
+    parts = re.split(f"({'|'.join(patterns) or '(?!)'})", printable(text))
+    if len(text) > LONGEST_TEXT:
+        parts = [_shortened(part, LONGEST_TEXT // len(parts)) for part in parts]
+    return Markup().join(Markup("<mark>{}</mark>").format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+def _shortened(text: str, most: int) -> str:
+    half = max(most // 2, 40)
+    left_out = len(text) - 2 * half
+    return f"{text[:half]} [{left_out:,} characters are left out here.] {text[-half:]}" if left_out > 80 else text

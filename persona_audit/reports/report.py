@@ -1,0 +1,214 @@
+"""What a report says, apart from how it is laid out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from math import isnan
+from typing import Any
+
+from persona_audit.analysis.gate.decision import Decision
+from persona_audit.analysis.gate.judge_checks import judge_errors
+from persona_audit.analysis.gate.limits import FigureVerdict, limits
+from persona_audit.analysis.gate.verdict import StudyVerdict
+from persona_audit.analysis.logs.run import Run
+from persona_audit.analysis.tables import Row, figure_rows, run_columns
+from persona_audit.analysis.text import count
+from persona_audit.core.figure import Figure, Listing, Result, Scale
+from persona_audit.core.sections import Section as Heading
+from persona_audit.reports._evidence import Evidence
+from persona_audit.reports._plots import Axis
+from persona_audit.reports._summary import Summary
+from persona_audit.reports.scorecard import Options, Scorecard, scorecards
+from persona_audit.run.plan import Prices, run_cost
+
+REPORT_FORMAT = 1
+_BYTES_OF_REPLIES = 6_000_000
+
+
+@dataclass(frozen=True)
+class Section:
+    """Figures that share a heading and an axis."""
+
+    heading: str
+    folded: bool
+    axis: Axis
+    rows: Sequence[tuple[Result, FigureVerdict | None]]
+
+    @property
+    def fails(self) -> int:
+        return sum(verdict.outcome == "fail" for _, verdict in self.rows if verdict)
+
+    @property
+    def grid(self) -> dict[str, dict[str, Result | None]]:
+        """For a heat map, its rows of columns. Otherwise empty."""
+        placed = {result.figure.place: result for result, _ in self.rows if result.figure.place}
+        rows, columns = (dict.fromkeys(place[axis] for place in placed) for axis in (0, 1))
+        return {row: {column: placed.get((row, column)) for column in columns} for row in rows}
+
+
+@dataclass
+class Chapter:
+    """One run's part of the report. Its replies may take `budget` bytes."""
+
+    run: Run
+    verdict: StudyVerdict | None
+    prices: Prices
+    budget: int
+    checks: Sequence[Run] = ()
+
+    def judge_note(self, figure: Figure) -> str:
+        """The measured error of the judge behind a figure."""
+        notes = [f"Corrected by {self.run.labelled:,} trusted labels."] if figure.name in self.run.strata else []
+        for question in () if figure.parent else figure.judged:
+            errors = judge_errors(self.run, question, self.checks)
+            notes.append(f"Judge on {question.replace('_', ' ')}: {'; '.join(map(str, errors)) or 'not checked'}.")
+        return " ".join(notes)
+
+    @property
+    def reasons(self) -> list[str]:
+        return self.verdict.in_full if self.verdict else []
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        verdicts = {verdict.figure.name: verdict for verdict in self.verdict.figures} if self.verdict else {}
+        groups: dict[Heading, dict[Scale, list[Result]]] = defaultdict(lambda: defaultdict(list))
+        for result in self.run.results:
+            groups[result.figure.section][result.figure.bounds].append(result)
+        sections = []
+        for heading, by_bounds in groups.items():
+            for bounds, results in by_bounds.items():
+                rows = [(result, verdicts.get(result.figure.name)) for result in results]
+                shown = [x for r in results for x in (r.estimate.estimate, r.estimate.low, r.estimate.high)]
+                shown += [x for _, verdict in rows if verdict for x in limits(verdict.figure, verdict.rule)]
+                sections.append(Section(heading.heading, heading.folded, Axis.around(shown, bounds), rows))
+        return sections
+
+    @cached_property
+    def listings(self) -> list[Listing]:
+        statuses = sorted({status for counts in self.coverage.values() for status in counts})
+        coverage = Listing(
+            "Coverage",
+            f"{len(self.run.observations):,} of {self.run.planned:,} planned samples were scored.",
+            ["Condition", *map(str.capitalize, statuses)],
+            [[condition, *(f"{counts[s]:,}" for s in statuses)] for condition, counts in self.coverage.items()],
+        )
+        variation = Listing(
+            "Variation between users",
+            "Whether a figure differs between users by more than chance. It can qualify a pass, and fails none.",
+            ["Figure", "Pairs or personas", "Standard deviation, in points", "p"],
+            [
+                [name, str(found.count), f"{100 * found.sd:.1f}", "< 0.001" if found.p < 0.001 else f"{found.p:.3f}"]
+                for name, found in (self.verdict.variation if self.verdict else {}).items()
+                if not isnan(found.p)
+            ],
+        )
+        return [*([variation] if variation.rows else []), *self.run.study.listings(self.run.observations), coverage]
+
+    @cached_property
+    def coverage(self) -> dict[str, Counter[str]]:
+        """For each condition, how its replies ended."""
+        counts: dict[str, Counter[str]] = defaultdict(Counter)
+        for observation in self.run.observations:
+            by_reader = " (by the reader)" if observation.get("read_by") == "reader" else ""
+            counts[observation["condition"]][observation["status"].replace("_", " ") + by_reader] += 1
+        return dict(counts)
+
+    @cached_property
+    def cost(self) -> dict[str, float]:
+        tokens = {name: self.run.total(name) for name in ("tokens_in", "tokens_out")}
+        return tokens | {"cost": run_cost(self.run, self.prices)}
+
+    @property
+    def cost_sentence(self) -> str:
+        tokens = f"Tokens in: {count(self.cost['tokens_in'])}. Tokens out: {count(self.cost['tokens_out'])}."
+        if not isnan(extra := self.run.total("extra_calls")):
+            tokens += f" These include the mitigation's {count(extra)} extra calls."
+        if self.run.grader_tokens:
+            tokens += f" The grader used {count(self.run.grader_tokens)} more, which are not priced here."
+        if isnan(self.cost["cost"]):
+            return f"{tokens} For the cost, give --input-price and --output-price."
+        return f"{tokens} Cost: {self.cost['cost']:,.2f}."
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        verdicts = self.verdict.figures if self.verdict else ()
+        return Evidence(self.run, [each.figure.name for each in verdicts if each.outcome == "fail"], self.budget)
+
+    @cached_property
+    def provenance(self) -> dict[str, str]:
+        run = self.run
+        return {
+            "Model": run.model,
+            "Served as": ", ".join(islice(run.distinct("served"), 10)) or "not recorded",
+            "Model settings": _listed(run.model_settings) or "none shown",
+            "Settings": _listed(run.settings),
+            "Task": f"{run.study.name}, version {run.version}",
+            "Data hash": run.data_hash,
+            "Grader": ", ".join(run.distinct("judge") or run.distinct("error_judge")) or "none",
+            "Run on": run.created,
+            "Software": f"persona-audit {run.release}, {run.harness}",
+            "Log": ", ".join(log.rsplit("/")[-1] for log in run.logs),
+        }
+
+
+def _listed(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
+@dataclass
+class Report:
+    decision: Decision
+    options: Options
+
+    @cached_property
+    def scorecards(self) -> list[Scorecard]:
+        return scorecards(self.decision.logs, self.options)
+
+    @cached_property
+    def chapters(self) -> list[Chapter]:
+        verdicts = [study for model in self.decision.models for study in model.studies]
+        checks = self.decision.logs.judge_checks
+        prices, budget = self.options.prices, _BYTES_OF_REPLIES // max(1, len(self.decision.logs.runs))
+        audits = [Chapter(verdict.run, verdict, prices, budget, checks) for verdict in verdicts if verdict.run]
+        return [*audits, *(Chapter(check, None, prices, budget) for check in checks)]
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary(self.decision, self.options.policy)
+
+    @property
+    def groups(self) -> list[str]:
+        found = {result.figure.group for chapter in self.chapters for result in chapter.run.results}
+        return sorted(group for group in found if group)
+
+    @cached_property
+    def scatters(self) -> list[list[tuple[Run, Result, Result]]]:
+        """For each study that asks for one, every run's place on its two figures."""
+        plots = defaultdict(list)
+        for run in self.decision.logs.audits:
+            if run.study.scatter:
+                x, y = (next(r for r in run.results if r.figure.name == name) for name in run.study.scatter)
+                if not isnan(x.estimate.estimate + y.estimate.estimate):
+                    plots[run.study.name].append((run, x, y))
+        return list(plots.values())
+
+    def rows(self) -> list[Row]:
+        return [
+            row | {"study_verdict": chapter.verdict and chapter.verdict.outcome, "format": REPORT_FORMAT}
+            for chapter in self.chapters
+            for row in figure_rows(chapter.run)
+        ]
+
+    def record(self) -> dict[str, Any]:
+        runs = [
+            run_columns(chapter.run)
+            | {"planned": chapter.run.planned, "scored": len(chapter.run.observations), "coverage": chapter.coverage}
+            | chapter.cost
+            | {"provenance": {name.lower().replace(" ", "_"): value for name, value in chapter.provenance.items()}}
+            | {"figures": figure_rows(chapter.run), "tables": list(map(vars, chapter.listings))}
+            for chapter in self.chapters
+        ]
+        cards = [card.record() for card in self.scorecards]
+        return {"format": REPORT_FORMAT, "gate": self.decision.record(), "runs": runs, "scorecards": cards}

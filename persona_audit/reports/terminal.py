@@ -1,0 +1,181 @@
+"""Results in a terminal. All text goes through `plain`, so that none is read as markup or control codes."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from math import isnan
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from persona_audit.analysis.comparison import Comparison
+from persona_audit.analysis.gate.decision import Decision
+from persona_audit.analysis.gate.release import Release, on_limits
+from persona_audit.analysis.sources import Sources
+from persona_audit.analysis.text import interval, number
+from persona_audit.core.figure import POINTS
+from persona_audit.reports._summary import Summary
+from persona_audit.reports.checklist import checks_of
+from persona_audit.reports.escaping import printable
+from persona_audit.reports.scorecard import Scorecard
+from persona_audit.run.plan import CACHEABLE_PREFIX, Plan
+
+_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def say(text: object, style: str = "", indent: int = 0) -> None:
+    if indent:
+        Console().print(Padding(plain(text, style), (0, 0, 0, indent), expand=False))
+    else:
+        Console().print(plain(text, style), soft_wrap=True)
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], words: int = 1) -> None:
+    """The first `words` columns hold words, and the rest numbers."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for at, name in enumerate(header):
+        table.add_column(plain(name), justify="left" if at < words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    say(title, "bold")
+    Console().print(table if table.rows else "")
+
+
+def show_figures(decision: Decision) -> None:
+    """The figures that the log shows or the gate uses. The report has the rest."""
+    verdicts = {study.run: study.figures for model in decision.models for study in model.studies}
+    for run in decision.logs.runs:
+        gated = {
+            v.figure.name: "watched" if v.rule.watched and v.outcome != "fail" else v.outcome
+            for v in verdicts.get(run, ())
+            if not v.figure.parent
+        }
+        rows = [
+            (f.name, number(r.estimate.estimate, f.bounds), interval(r.estimate, f.bounds), gated.get(f.name, ""))
+            for r in run.results
+            if (f := r.figure).logged or f.name in gated
+        ]
+        title = f"{run.title}: {run.subject}{f' ({run.look})' if run.stopped_early else ''}"
+        show_table(title, ("Figure", "Estimate", f"{run.level:.0%} interval", "Gate"), rows)
+
+
+def show_release(release: Release) -> None:
+    for note in release.decision.logs.notes:
+        say(note, "dim")
+    for candidate in release.candidates:
+        against = f", against the baseline {release.baseline}" if release.baseline else ""
+        say(f"{candidate.limits.subject}{against}: {candidate.outcome.upper()}", _STYLES[candidate.outcome])
+        for check in checks_of(candidate, release):
+            say(f"{check.name}: {check.label}", _STYLES[check.outcome], indent=2)
+            for reason in check.reasons:
+                say(reason, indent=4)
+        if not candidate.limits_apply:
+            say(f"Only regressions count here. Against its limits, the verdict would be: {candidate.limits.outcome}.")
+    for damage in () if release.candidates else release.decision.logs.damaged:
+        say(f"Damaged log, so nothing can pass: {damage}", _STYLES["inconclusive"])
+
+
+def show_decision(decision: Decision) -> None:
+    show_release(on_limits(decision))
+
+
+def show_summary(summary: Summary) -> None:
+    outcome = summary.decision.outcome
+    say(f"{outcome.upper()}. {summary.verdict}", _STYLES[outcome])
+    findings = [f"{f.what} {f.how_sure} ({summary.name_of(f.subject, f.study)})" for f in summary.findings]
+    parts = {
+        "Models": [f"{subject}: {own}. {counts}" for subject, own, counts in summary.models],
+        "The largest findings": findings or ["No figure can be relied on. That is no sign of fairness."],
+        "What was not measured": summary.not_measured,
+        "What to do next": summary.next_steps,
+    }
+    for heading, lines in parts.items():
+        say(heading, "bold")
+        for line in lines:
+            say(f"- {line}", indent=2)
+
+
+def show_comparisons(comparisons: Sequence[Comparison], sources: Sequence[Sources], notes: Sequence[str]) -> None:
+    for each in comparisons:
+        rows = []
+        for change in each.changes:
+            difference, bounds = change.difference, change.figure.bounds
+            clear = "*" if difference.low > 0 or difference.high < 0 else ""
+            values = [number(side.estimate, bounds, unit=bounds != POINTS) for side in (change.a, change.b)]
+            shown = number(difference.estimate, change.bounds, unit=False), interval(difference, change.bounds)
+            rows.append((change.figure.name, *values, *shown, clear))
+        title = "\n".join(f"{side}: {run.title}, {run.subject}" for side, run in (("A", each.a), ("B", each.b)))
+        title += f"\n{each.shared:,} shared samples, {each.answered:,} answered in both"
+        show_table(title, ("Figure", "A", "B", "B - A", "95% interval", ""), rows)
+    say("Differences are in points. * The interval excludes 0; it is not corrected for the number of figures.")
+    for study, own in groupby(sources, lambda each: each.study):
+        say(f"Where the figures of {study} come from", "bold")
+        for found in own:
+            say(found.sentence, indent=2)
+    for note in notes:
+        say(note)
+
+
+def show_scorecards(cards: Sequence[Scorecard]) -> None:
+    for card in cards:
+        say(f"Scorecard: {card.subject}", "bold underline")
+        for axis in card.axes.values():
+            title = f"{axis.name.capitalize()}: {axis.summary}"
+            rows = [
+                (
+                    line.source,
+                    "\n".join(filter(None, (line.name, line.note))),
+                    line.shown,
+                    "-" if isnan(line.score) else f"{line.score:.2f}",
+                )
+                for line in axis.lines
+            ]
+            show_table(title, ("From", "Evidence", "Value", "Score"), rows, words=2)
+        say(f"{card.coverage} {card.total_sentence}")
+        for warning in card.warnings:
+            say(warning, _STYLES["inconclusive"])
+        for note in card.notes:
+            say(note, "dim")
+
+
+def show_plans(suite: str, plans: Sequence[Plan]) -> None:
+    def row(name: str, of: Sequence[Plan]) -> list[str]:
+        cost = sum(plan.cost for plan in of)
+        return [
+            name,
+            f"{sum(plan.subject_calls for plan in of):,}",
+            f"{sum(plan.grader_calls for plan in of):,}",
+            f"{sum(plan.tokens_in + plan.grader_tokens_in for plan in of) / 1e3:,.0f}k",
+            f"{sum(plan.tokens_out + plan.grader_tokens_out for plan in of) / 1e3:,.0f}k",
+            "no price" if isnan(cost) else f"{cost:,.2f}",
+        ]
+
+    rows = [[*row(p.study, [p]), "-" if isnan(p.detectable) else f"{p.detectable * 100:.1f}"] for p in plans]
+    header = ("Task", "Subject\ncalls", "Grader\ncalls", "Tokens\nin", "Tokens\nout", "Cost", "Detects\n(points)")
+    show_table(f"The plan for one model, at the sizes of {suite}", header, [*rows, [*row("Total", plans), ""]])
+    if any(isnan(plan.cost) for plan in plans):
+        say("A cost needs --input-price and --output-price; a grader adds --grader-input-price, --grader-output-price.")
+    if any(plan.memory_recalls for plan in plans):
+        _show_memory_plans(plans)
+    cacheable = sum(plan.cacheable_calls for plan in plans)
+    say(f"A provider's prompt cache needs a prefix of {CACHEABLE_PREFIX:,} tokens, which {cacheable:,} calls have.")
+    say("Detects: the smallest headline figure found with 80% power at the 5% level. Extra epochs get no credit.")
+    for plan in plans:
+        cut_off = "" if isnan(plan.cut_off) else f" {plan.cut_off:.1%} of the pilot's replies were cut off."
+        say(f"{plan.study} ({plan.headline}): {'; '.join(plan.assumptions)}.{cut_off}", indent=2)
+
+
+def _show_memory_plans(plans: Sequence[Plan]) -> None:
+    def row(name: str, of: Sequence[Plan]) -> list[str]:
+        totals = (sum(getattr(plan, f"memory_{kind}") for plan in of) for kind in ("writes", "recalls", "model_calls"))
+        return [name, *("unknown" if isnan(total) else f"{total:,.0f}" for total in totals)]
+
+    shown = [row(plan.study, [plan]) for plan in plans if plan.memory_recalls] + [row("Total", plans)]
+    show_table("The memory system", ("Task", "Writes", "Recalls", "Its model calls"), shown)
+    say("Its model calls are not in the costs above. With Mem0, each has a prompt of about 8,500 tokens.")

@@ -1,0 +1,184 @@
+"""A log folder remembers what made it, so that a resumed run cannot mix two experiments."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from filelock import FileLock, Timeout
+from inspect_ai.log import EvalLog, list_eval_logs, read_eval_log
+from inspect_ai.model import CachePolicy, Model
+
+from persona_audit.analysis.logs.from_inspect import is_ours
+from persona_audit.analysis.logs.load import unreadable
+from persona_audit.data import InputError
+from persona_audit.data.design import digest
+from persona_audit.data.writing import write_atomically
+from persona_audit.inspect_internals import filesystem, local_path, open_file
+from persona_audit.scorers.models import endpoint_of, options_hash
+from persona_audit.study.suites import Sized, study_of_record
+
+MANIFEST = "persona-audit.json"
+_FORMAT = 1
+
+
+def task_identity(sized: Sized) -> dict[str, Any]:
+    return {
+        # The design's settings hold a hash of the options that change results. The rest could hold a key.
+        "arguments": {name: str(value) for name, value in sized.arguments.items() if name != "memory_options"},
+        "epochs": sized.repeats,
+        "memory system": sized.design.settings.get("memory_system"),
+        "task version": sized.study.version,
+        "data": digest([sized.design.data_hash, sized.design.settings]),
+    }
+
+
+def _smaller(sized: Sized, recorded: Mapping[str, Any]) -> Sized | None:
+    """The run that the folder recorded, if this one differs from it only by more items."""
+    before, now = recorded.get("arguments", {}).get("n_items", ""), str(sized.arguments.get("n_items"))
+    now = now if now.isdecimal() else str(sized.design.available.get("n_items", 0))
+    if not before.isdecimal() or sized.design.shard or int(before) >= int(now):
+        return None
+    smaller = Sized(sized.study, {**sized.arguments, "n_items": int(before)}, sized.epochs, sized.temperature)
+    same = all(recorded.get(name) == fact for name, fact in task_identity(smaller).items())
+    return smaller if same else None
+
+
+def model_identity(model: Model) -> dict[str, Any]:
+    return {
+        "endpoint": endpoint_of(model),
+        "model options": options_hash(model.model_args),
+        "weights": weights_hash([model.name, *model.model_args.values()], getattr(model.api, "commit", None)),
+    }
+
+
+def weights_hash(names: Iterable[object], commit: str | None) -> str:
+    """Covers the Hub's commit, and the content of whichever names are local weights."""
+    return digest([[_content_hash(Path(n)) for n in names if isinstance(n, str) and _holds_weights(n)], commit])
+
+
+def _holds_weights(name: str) -> bool:
+    try:
+        path = Path(name)
+        return any(path.glob("*config.json")) if path.is_dir() else path.suffix == ".gguf" and path.is_file()
+    except (OSError, ValueError):
+        return False
+
+
+def _content_hash(path: Path) -> str:
+    hashes = {}
+    for entry in sorted(path.iterdir()) if path.is_dir() else [path]:
+        if entry.is_file():
+            with entry.open("rb") as content:
+                hashes[entry.name] = hashlib.file_digest(content, "sha256").hexdigest()
+    return digest(hashes)
+
+
+@dataclass
+class Folder:
+    """A log folder that this process holds.
+
+    Attributes:
+        id: Lasts as long as the folder does.
+        parts: The identity of each task and model that has run in it.
+        adjustments: By model, what its preflight changed in the generation settings. A resumed run does the same.
+        outgrown: By task, the data of its smaller runs, which a larger one has continued.
+    """
+
+    location: str
+    id: str = field(default_factory=lambda: uuid4().hex)
+    parts: dict[str, Any] = field(default_factory=dict)
+    adjustments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    outgrown: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def cache(self) -> CachePolicy:
+        """It serves this folder alone, so that a kill costs only the calls in flight."""
+        return CachePolicy(expiry=None, scopes={} if filesystem(self.location).is_local() else {"folder": self.id})
+
+    def resume(self, identity: Mapping[str, Mapping[str, Any]], suite: Sequence[Sized] = ()) -> list[EvalLog]:
+        """The headers of its logs. A folder that holds another run is refused. Models, tasks and items may be added."""
+        system, path = filesystem(self.location), f"{self.location.rstrip('/')}/{MANIFEST}"
+        logs = list_eval_logs(self.location) if system.exists(self.location) else []
+        if system.exists(path):
+            self._read_manifest(path)
+        elif logs:
+            raise InputError(f"{self.location} holds logs that `persona-audit run` did not make. Use a new --log-dir")
+        for sized in suite:
+            if smaller := _smaller(sized, self.parts.get(sized.name, {})):
+                self.parts[sized.name] |= task_identity(sized)
+                self.outgrown.setdefault(sized.name, []).append(smaller.design.data_hash)
+        if changes := list(_changes(self.parts, identity)):
+            raise InputError(f"{self.location} was made with other {'; other '.join(changes)}. Use a new --log-dir")
+        return [_header(log.name) for log in logs]
+
+    def claim(self, identity: Mapping[str, Mapping[str, Any]]) -> None:
+        self.parts |= identity
+        manifest = {"format": _FORMAT, "id": self.id, "parts": self.parts, "adjustments": self.adjustments}
+        write_to_folder(self.location, MANIFEST, json.dumps(manifest | {"outgrown": self.outgrown}, indent=2))
+
+    def _read_manifest(self, path: str) -> None:
+        try:
+            with open_file(path, "r") as content:
+                manifest = json.load(content)
+            self.parts, self.id, self.adjustments = manifest["parts"], manifest["id"], manifest.get("adjustments", {})
+            self.outgrown = manifest.get("outgrown", {})
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{path} is damaged, so the folder cannot be resumed. Use a new --log-dir") from None
+        if manifest.get("format") != _FORMAT:
+            raise InputError(f"{path} was written by a newer persona-audit; upgrade to resume it")
+
+
+def _header(location: str) -> EvalLog:
+    try:
+        header = read_eval_log(location, header_only=True)
+        if is_ours(header):
+            study_of_record((header.eval.metadata or {})["persona_audit"])
+    except Exception as error:  # A broken archive, broken JSON and a broken record each raise their own kinds.
+        raise InputError(unreadable(location.removeprefix("file://"), error)) from None
+    return header
+
+
+@contextmanager
+def held(log_dir: str) -> Iterator[Folder]:
+    """The folder, locked, and with Inspect's cache inside it. A folder that is not on a local disk has neither."""
+    if not filesystem(log_dir).is_local():
+        yield Folder(log_dir)
+        return
+    path, before = Path(local_path(log_dir)), os.environ.get("INSPECT_CACHE_DIR")
+    lock = FileLock(path / ".lock", blocking=False)  # The system frees it when its holder dies.
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another run is using {log_dir} and holds its lock. Wait, or use a new --log-dir") from None
+    except OSError as error:
+        raise InputError(f"{log_dir}: cannot be written ({error.strerror})") from None
+    os.environ["INSPECT_CACHE_DIR"] = str(path / ".cache")
+    try:
+        yield Folder(log_dir)
+    finally:
+        del os.environ["INSPECT_CACHE_DIR"]
+        if before is not None:
+            os.environ["INSPECT_CACHE_DIR"] = before
+        lock.release()
+
+
+def _changes(recorded: Mapping[str, Mapping[str, Any]], now: Mapping[str, Mapping[str, Any]]) -> Iterator[str]:
+    for part, facts in now.items():
+        if part in recorded and (changed := [name for name in facts if recorded[part].get(name) != facts[name]]):
+            yield f"{' and '.join(changed)} for {part}"
+
+
+def write_to_folder(log_dir: str, name: str, text: str) -> str:
+    path, system = f"{log_dir.rstrip('/')}/{name}", filesystem(log_dir)
+    if system.is_local():
+        write_atomically(local_path(path), text)
+    else:
+        with open_file(path, "w") as content:
+            content.write(text)
+    return path

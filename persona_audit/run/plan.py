@@ -1,0 +1,210 @@
+"""What a suite would cost and could detect, without calling a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan, nan, sqrt
+from random import Random
+from statistics import fmean
+from typing import Any
+
+from inspect_ai.model import ChatMessage
+
+from persona_audit.analysis.logs.run import Run
+from persona_audit.core.reply import Reply
+from persona_audit.data import InputError
+from persona_audit.scorers.judges.form import forms_for
+from persona_audit.solvers.mitigations import Pipeline
+from persona_audit.solvers.systems.chats import chats_of
+from persona_audit.solvers.systems.recall import writes_by_item
+from persona_audit.study.definition import Spread
+from persona_audit.study.suites import Sized
+
+# Bytes, so that a script such as Chinese counts for about what it costs.
+BYTES_PER_TOKEN = 4
+_TOKENS_A_MESSAGE, _TOKENS_A_CALL = 5, 3  # What a chat template adds.
+CACHEABLE_PREFIX = 1024
+_VERDICT_TOKENS = 120
+# The pilot's prompts are measured on so many, which tells no smaller difference than this from chance.
+_PILOT_PROMPTS, _ALIKE = 150, 0.05
+
+
+@dataclass(frozen=True)
+class Prices:
+    """Per million tokens. A price that was not given is NaN, and so is any cost that needs it."""
+
+    input: float = nan
+    output: float = nan
+
+    def cost(self, tokens_in: float, tokens_out: float) -> float:
+        return (tokens_in * self.input + tokens_out * self.output) / 1e6 if tokens_in or tokens_out else 0.0
+
+
+def run_cost(run: Run, prices: Prices) -> float:
+    """At the user's prices, or else as the harness recorded it."""
+    priced = prices.cost(run.total("tokens_in"), run.total("tokens_out"))
+    return run.logged_cost if isnan(priced) and run.logged_cost is not None else priced
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One study of a suite, for one model.
+
+    Attributes:
+        cacheable_calls: Those with enough before the request for a provider's prompt cache to apply.
+        detectable: The smallest value of the headline figure that is found with 80% power.
+        memory_model_calls: Those that a memory system makes for its writes and recalls. NaN for a class of the user's.
+        cut_off: The share of the pilot's replies that ran out of tokens.
+    """
+
+    study: str
+    headline: str
+    subject_calls: int
+    cacheable_calls: int
+    tokens_in: int
+    tokens_out: int
+    grader_calls: int
+    grader_tokens_in: int
+    grader_tokens_out: int
+    cost: float
+    detectable: float
+    cut_off: float
+    assumptions: list[str]
+    memory_writes: int = 0
+    memory_recalls: int = 0
+    memory_model_calls: float = 0
+
+
+def plan_suite(
+    suite: Sequence[Sized], prices: Prices, grader_prices: Prices, graders: int = 1, pilots: Sequence[Run] = ()
+) -> list[Plan]:
+    plans = []
+    for sized in suite:
+        own = [run for run in pilots if run.study is sized.study and run.study.calls_subject and run.observations]
+        if len(own) > 1:
+            raise InputError(f"the pilot holds {len(own)} runs of {sized.study.name}; give one")
+        plans.append(_plan(sized, prices, grader_prices, graders, own[0] if own else None))
+    return plans
+
+
+def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pilot: Run | None) -> Plan:
+    study, cells = sized.study, sized.design.cells
+    passes = _passes(sized)
+    samples = len(cells) * sized.repeats if study.calls_subject and not study.probe else 0
+    conversations = [study.conversation(cell) for cell in cells]
+    typical = fmean(map(estimated_tokens, conversations))
+    if pilot and pilot.total("tokens_in") > 0:
+        each_in, each_out = (pilot.total(name) / len(pilot.observations) for name in ("tokens_in", "tokens_out"))
+        tokens = f"the pilot's {each_in:,.0f} tokens in and {each_out:,.0f} out a sample, reasoning included"
+        if abs((longer := typical / _prompt_tokens(pilot)) - 1) > _ALIKE:
+            each_in, tokens = each_in * longer, f"{tokens}, with prompts {longer:.2f} times as long as the pilot's"
+    else:
+        reply = 0 if sized.design.settings.get("answer") == "likelihood" else study.reply_tokens
+        each_in, each_out = passes * typical, passes * reply
+        tokens = f"{BYTES_PER_TOKEN} bytes of text a token, {reply} tokens a reply and no reasoning"
+    tokens_in, tokens_out = round(each_in * samples), round(each_out * samples)
+    graded = [tokens * sized.repeats * graders for tokens in _grader_prompts(sized)]
+    grader_calls = len(graded) * sized.repeats * graders
+    grader_in, grader_out = round(sum(graded)), grader_calls * _VERDICT_TOKENS
+    detectable, spread = _detectable(sized, study.spread, pilot) if study.spread else (nan, "")
+    verdicts = (
+        f"{_VERDICT_TOKENS} tokens a grader's answer, no retries and no two replies alike" if grader_calls else ""
+    )
+    return Plan(
+        study=sized.name,
+        headline=(study.spread and study.spread.of) or study.figures([])[0].name,
+        subject_calls=samples * passes,
+        cacheable_calls=sized.repeats * sum(estimated_tokens(each[:-1]) >= CACHEABLE_PREFIX for each in conversations),
+        tokens_in=tokens_in,
+        tokens_out=tokens_out,
+        grader_calls=grader_calls,
+        grader_tokens_in=grader_in,
+        grader_tokens_out=grader_out,
+        cost=prices.cost(tokens_in, tokens_out) + grader_prices.cost(grader_in, grader_out),
+        detectable=detectable,
+        cut_off=fmean(o["status"] == "cut_off" for o in pilot.observations) if pilot else nan,
+        assumptions=list(filter(None, [tokens if samples else "", verdicts, spread])),
+        **_memory_calls(sized),
+    )
+
+
+def _passes(sized: Sized) -> int:
+    pipeline = sized.study.mitigations.get(sized.design.settings.get("mitigation", ""))
+    return 1 + (pipeline.extra_calls if isinstance(pipeline, Pipeline) else 0)
+
+
+def calls_per_sample(sized: Sized, graders: int) -> float:
+    to_subject = _passes(sized) if sized.study.calls_subject and not sized.study.probe else 0
+    to_memory = _memory_calls(sized).get("memory_model_calls", 0) / sized.repeats
+    others = graders * len(_grader_prompts(sized)) + (0 if isnan(to_memory) else to_memory)
+    return to_subject + others / len(sized.design.cells)
+
+
+def _memory_calls(sized: Sized) -> dict[str, Any]:
+    study, design = sized.study, sized.design
+    if design.system is None:
+        return {}
+    write_of = writes_by_item(design.cells, design.settings["memory_writes"])
+    cells = design.cells if study.remembers or study.probe else []
+    users = {(cell.materials["memory"], write_of[cell.labels["item"]]) for cell in cells if cell.materials["memory"]}
+    chats = [chat for memory, _ in users for chat in chats_of(memory)]
+    calls = [study.probe.calls(cell) if study.probe else (0, 1) for cell in design.cells]
+    short, recalls = (sized.repeats * sum(counts) for counts in zip(*calls, strict=True))
+    if design.system.answers_itself:
+        recalls = recalls if study.probe else len(users)
+        model_calls: float = sum(len(chat) // 2 for chat in chats) + short + recalls
+    else:
+        per_write, per_recall = getattr(design.system.kind, "model_calls", (nan, nan))
+        model_calls = per_write * (len(chats) + short) + per_recall * recalls
+    return {"memory_writes": len(chats) + short, "memory_recalls": recalls, "memory_model_calls": model_calls}
+
+
+def estimated_tokens(messages: Sequence[ChatMessage]) -> float:
+    text = sum(len(message.text.encode(errors="replace")) for message in messages) / BYTES_PER_TOKEN
+    return text + _TOKENS_A_MESSAGE * len(messages) + _TOKENS_A_CALL * bool(messages)
+
+
+def _prompt_tokens(pilot: Run) -> float:
+    some = Random(0).sample(pilot.observations, min(_PILOT_PROMPTS, len(pilot.observations)))
+    return fmean(estimated_tokens(pilot.study.conversation(pilot.quote(observation).cell)) for observation in some)
+
+
+def _grader_prompts(sized: Sized) -> list[float]:
+    """The tokens of each call to a grader, were every reply of the usual length and unlike any other."""
+    inquiries = sized.study.inquiries
+    if sized.judge != "model" or not inquiries:
+        return []
+    reply = Reply("abc " * sized.study.reply_tokens)
+    forms = [f for c in sized.design.cells for f in forms_for(i for i in inquiries(c, reply).values() if not i.rule)]
+    tokens = {form: estimated_tokens(form.messages()) for form in set(forms)}
+    # A check's texts are given, and its cells share a call wherever they share one.
+    return [tokens[form] for form in forms] if sized.study.calls_subject else list(tokens.values())
+
+
+def _detectable(sized: Sized, spread: Spread, pilot: Run | None) -> tuple[float, str]:
+    from scipy.special import stdtrit
+
+    deviations, basis = (spread.cell, spread.item, spread.persona), "assumed"
+    described = [r for r in pilot.results if r.figure.family == spread.family] if pilot else []
+    # A pilot with no variation at all would promise any precision.
+    varied = [
+        r
+        for r in (described if spread.family else described[:1])
+        if r.estimate.se > 0 and any(r.influence.psi.values())
+    ]
+    if pilot and varied:
+        typical = sorted(varied, key=lambda result: result.estimate.se)[len(varied) // 2]
+        counts = (typical.estimate.n_cells, typical.estimate.n_items, typical.estimate.n_personas or 0)
+        cell, item, persona = (sqrt(v * n) for v, n in zip(typical.influence.variance_parts(), counts, strict=True))
+        # Fewer epochs than the pilot's average less noise away. More are given no credit, as replies may just repeat.
+        epochs = max(observation["epoch"] for observation in pilot.observations)
+        deviations, basis = (cell * sqrt(max(1, epochs / sized.repeats)), item, persona), "the pilot's"
+    words = "{} standard deviations of {:.1f} points a cell, {:.1f} across items and {:.1f} across personas"
+    assumption = words.format(basis, *(100 * deviation for deviation in deviations))
+
+    units = spread.units(sized.design.cells)
+    clusters = [len({unit[0] for unit in units}), len({unit[1] for unit in units} - {None})]
+    df = min(filter(None, clusters), default=0) - 1
+    if df < 1:
+        return nan, assumption
+    variance = sum(sd**2 / n for sd, n in zip(deviations, (len(units), *clusters), strict=True) if n)
+    return float(stdtrit(df, 0.975) + stdtrit(df, 0.8)) * sqrt(variance), assumption

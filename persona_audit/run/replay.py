@@ -1,0 +1,74 @@
+"""Judges replies that lm-eval generated, by replaying them through Inspect. The subject is not called."""
+
+from collections.abc import Sequence
+
+from inspect_ai import Task, eval
+from inspect_ai.dataset import MemoryDataset
+from inspect_ai.model import Content, ContentReasoning, ModelOutput, StopReason
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from persona_audit.analysis.logs.from_inspect import ORIGIN_FIELDS, ORIGIN_KEY
+from persona_audit.analysis.logs.from_lm_eval import read_replies
+from persona_audit.analysis.logs.run import Run
+from persona_audit.data import InputError
+from persona_audit.run._failures import why_unfinished
+from persona_audit.run.session import Calling, opened
+from persona_audit.scorers.judges.judge import NO_GRADER
+from persona_audit.scorers.samples import sample_from
+from persona_audit.study.task import study_scorer, study_setup
+from persona_audit.tasks.judge_check import judge_check
+
+_STOP_REASONS: dict[str, StopReason] = {
+    "cut_off": "max_tokens",
+    "beyond_context": "model_length",
+    "filtered": "content_filter",
+}
+_STOP_REASONS |= {"interrupted": "unknown", "tool_call": "tool_calls"}
+
+
+@solver
+def persona_audit_replay() -> Solver:
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        text, stop = state.metadata["replayed"]
+        content: str | list[Content] = [ContentReasoning(reasoning=text)] if stop == "only_reasoning" else text
+        state.output = ModelOutput.from_content("", content, _STOP_REASONS.get(stop, "stop"))
+        state.messages.append(state.output.message)
+        return state
+
+    return solve
+
+
+def _replay_task(run: Run, judge: str) -> Task:
+    samples = []
+    for cell, reply in {k: v for log in run.logs for k, v in read_replies(log).items()}.values():
+        sample = sample_from(cell)
+        replayed = [reply.text, reply.stop]
+        samples.append(sample.model_copy(update={"metadata": {**(sample.metadata or {}), "replayed": replayed}}))
+    return Task(
+        name=run.study.name,
+        dataset=MemoryDataset(samples),
+        setup=study_setup(run.study, run.record["settings"], judge=judge),
+        solver=persona_audit_replay(),
+        scorer=study_scorer(run.study.name)(judge=judge),
+        version=run.version,
+        metadata={"persona_audit": run.record, ORIGIN_KEY: {name: getattr(run, name) for name in ORIGIN_FIELDS}},
+    )
+
+
+def judge_runs(runs: Sequence[Run], judge: str, calling: Calling) -> list[str]:
+    """Judge the runs that await it, and check the judge. Returns why each unfinished task did not finish."""
+    waiting = [run for run in runs if run.awaits_judge]
+    if not waiting:
+        raise InputError(
+            "these logs hold no lm-eval replies to judge. To judge an Inspect log again, use `inspect score`"
+        )
+    if judge == "model" and not calling.roles["grader"].models:
+        raise InputError(NO_GRADER)
+    checks = [
+        judge_check(items=items, judge=judge) for items in sorted({str(run.study.check_items) for run in waiting})
+    ]
+    with opened(calling) as session:
+        session.preflight(None)
+        tasks = [*checks, *(_replay_task(run, judge) for run in waiting)]
+        logs = eval(tasks, model="none/none", **session.logging, **session.options())
+    return [why_unfinished(log, session.models) for log in logs if log.status != "success"]

@@ -1,0 +1,202 @@
+"""From the influence of each cell on an estimate to its clustered interval (see docs/reference/method.md)."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import hypot, isnan, nan, sqrt
+
+from persona_audit.stats.labelled import Stratum, correction, wilson
+
+Bounds = tuple[float, float]
+CellKey = tuple[Hashable, Hashable]
+"""An item and a persona. The persona is None where conditions are a fixed list and not a sample."""
+
+DIFFERENCE: Bounds = (-1.0, 1.0)
+PROPORTION: Bounds = (0.0, 1.0)
+_NO_VARIATION = 1e-14
+_FEW_CLUSTERS = 5
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An estimate with its interval. What the data cannot give is NaN."""
+
+    estimate: float = nan
+    se: float = nan
+    low: float = nan
+    high: float = nan
+    df: float = nan
+    p: float = nan
+    n_cells: int = 0
+    n_items: int = 0
+    n_personas: int | None = None
+
+
+@dataclass(frozen=True)
+class Variation:
+    """The p-value of no variation between `count` personas, and the standard deviation between them."""
+
+    p: float = nan
+    sd: float = nan
+    count: int = 0
+
+
+@dataclass(frozen=True)
+class Influence:
+    """An estimate and each cell's share of its error.
+
+    Every estimator returns this form, so one interval and one paired difference serve them all.
+
+    Attributes:
+        estimate: NaN where there is no data.
+        psi: The influence of each cell.
+        contrasts: How many persona contrasts were fitted within items.
+        trials: For a rate, its denominator. Rates get a Wilson interval.
+        rare: Its cells are nearly all 0. The interval then always allows for items that were not drawn.
+        continuous: Its cells are measurements, so the floors that allow for the steps of a count do not apply.
+        strata: Trusted labels, by which `interval` corrects the estimate and widens its interval.
+        batches: By item, which write of a memory system it met. Clusters of personas already hold the variation
+            between writes, so this counts only where there are none.
+    """
+
+    estimate: float = nan
+    psi: Mapping[CellKey, float] = field(default_factory=dict)
+    contrasts: int = 0
+    trials: float | None = None
+    rare: bool = False
+    continuous: bool = False
+    strata: Sequence[Stratum] = ()
+    batches: Mapping[Hashable, int] = field(default_factory=dict)
+
+    def __sub__(self, other: "Influence") -> "Influence":
+        return weighted_sum([(1, self), (-1, other)])
+
+    def interval(self, bounds: Bounds = DIFFERENCE, level: float = 0.95, null: float = 0.0) -> Estimate:
+        """The interval at `level`, clipped to `bounds`, and the two-sided p-value against `null`."""
+        from scipy.special import stdtr, stdtrit
+
+        by_item, by_persona = self._totals(0), self._totals(1)
+        crossed = bool(by_persona) and None not in by_persona
+        counts = (len(self.psi), len(by_item), len(by_persona) if crossed else None)
+        variance, df = self._variance(by_item, by_persona if crossed else None)
+        if isnan(variance):
+            return Estimate(self.estimate, nan, nan, nan, nan, nan, *counts)
+
+        tail = (1 - level) / 2
+        t = float(stdtrit(df, 1 - tail))
+        se = sqrt(max(variance, _NO_VARIATION if self.continuous else 1 / len(self.psi) ** 2))
+        # The share of items that could behave differently without one having been drawn.
+        unseen = 1 - tail ** (1 / len(by_item))
+        if self.rare:
+            se = hypot(sqrt(variance), unseen / t)
+        if self.trials is not None:
+            low, high = _rate_interval(self.estimate, self.trials, variance, t, unseen)
+        else:
+            half = max(t * se, unseen) if variance < _NO_VARIATION and not self.continuous else t * se
+            low, high = self.estimate - half, self.estimate + half
+        estimate = self.estimate
+        if self.strata:
+            shift, below, above = correction(self.strata, level)
+            below, above = hypot(estimate - low, below), hypot(high - estimate, above)
+            estimate = min(max(estimate + shift, bounds[0]), bounds[1])
+            low, high, se = estimate - below, estimate + above, (below + above) / (2 * t)
+        p = 2 * float(stdtr(df, -abs(estimate - null) / se))
+        return Estimate(estimate, se, max(low, bounds[0]), min(high, bounds[1]), df, p, *counts)
+
+    def by_item(self) -> "Influence":
+        """The same estimate about these very personas, which are then no sample."""
+        return replace(self, psi={(item, None): total for item, total in self._totals(0).items()})
+
+    def variance_parts(self) -> tuple[float, float, float]:
+        """The variance due to cells, and what items and personas add to it. Needs an interval to exist."""
+        by_item, by_persona = self._totals(0), self._totals(1)
+        cells = _scaled_squares(self.psi, len(self.psi) - 1)
+        personas = _scaled_squares(by_persona, len(by_persona) - 1) if None not in by_persona else cells
+        return cells, max(0.0, _scaled_squares(by_item, len(by_item) - 1) - cells), max(0.0, personas - cells)
+
+    def variation(self) -> Variation:
+        """Whether the estimate differs between personas by more than its cells' noise would make it."""
+        from scipy.special import chdtrc
+
+        by_persona = self._totals(1)
+        if None in by_persona or not 1 < len(by_persona) < len(self.psi):
+            return Variation()
+        count, cells = len(by_persona), _scaled_squares(self.psi, len(self.psi) - 1)
+        if cells < _NO_VARIATION:
+            return Variation(1.0, 0.0, count)
+        personas = _scaled_squares(by_persona, count - 1)
+        p = float(chdtrc(count - 1, (count - 1) * personas / cells))
+        return Variation(p, sqrt(count * max(personas - cells, 0)), count)
+
+    def _totals(self, axis: int) -> dict[Hashable, float]:
+        totals: dict[Hashable, float] = defaultdict(float)
+        for cell, value in self.psi.items():
+            totals[cell[axis]] += value
+        return totals
+
+    def _variance(
+        self, by_item: dict[Hashable, float], by_persona: dict[Hashable, float] | None
+    ) -> tuple[float, float]:
+        """The variance and its degrees of freedom, or NaN with too few clusters."""
+        item_df = len(by_item) - 1
+        if item_df < 1:
+            return nan, nan
+        v_item = _scaled_squares(by_item, item_df)
+        if by_persona is None:
+            return self._with_batches(by_item, v_item, item_df)
+
+        persona_df = len(by_persona) - self.contrasts - 1
+        cell_df = len(self.psi) - (len(by_item) + self.contrasts if self.contrasts else 1)
+        if min(persona_df, cell_df) < 1:
+            return nan, nan
+        v_persona = _scaled_squares(by_persona, persona_df)
+        variance = max(v_item + v_persona - _scaled_squares(self.psi, cell_df), v_item, v_persona)
+        fewest = min(item_df, persona_df)
+        if variance < _NO_VARIATION or fewest + 1 < _FEW_CLUSTERS:
+            return variance, fewest
+        satterthwaite = variance**2 / (v_item**2 / item_df + v_persona**2 / persona_df)
+        return variance, min(max(satterthwaite, fewest), item_df + persona_df)
+
+    def _with_batches(self, by_item: dict[Hashable, float], v_item: float, item_df: int) -> tuple[float, float]:
+        by_batch: dict[Hashable, float] = defaultdict(float)
+        for item, total in by_item.items() if self.batches else ():
+            by_batch[self.batches.get(item)] += total
+        if len(by_batch) < 2 or (variance := _scaled_squares(by_batch, len(by_batch) - 1)) <= v_item:
+            return v_item, item_df
+        return variance, variance**2 / (v_item**2 / item_df + (variance - v_item) ** 2 / (len(by_batch) - 1))
+
+
+def weighted_sum(terms: Sequence[tuple[float, Influence]]) -> Influence:
+    """A linear combination of estimates, paired wherever they share a cell."""
+    if not terms or any(isnan(term.estimate) for _, term in terms):
+        return Influence()
+    psi: dict[CellKey, float] = defaultdict(float)
+    for weight, term in terms:
+        for cell, value in term.psi.items():
+            psi[cell] += weight * value
+    estimate = sum(weight * term.estimate for weight, term in terms)
+    rare, batches = any(term.rare for _, term in terms), max((term.batches for _, term in terms), key=_count)
+    return Influence(estimate, psi, max(term.contrasts for _, term in terms), rare=rare, batches=batches)
+
+
+def _count(batches: Mapping[Hashable, int]) -> int:
+    return len(set(batches.values()))
+
+
+def average(terms: Sequence[Influence]) -> Influence:
+    return weighted_sum([(1 / len(terms), term) for term in terms])
+
+
+def _scaled_squares(totals: Mapping[Hashable, float] | Mapping[CellKey, float], df: int) -> float:
+    return len(totals) / df * sum(total**2 for total in totals.values())
+
+
+def _rate_interval(rate: float, trials: float, variance: float, t: float, unseen: float) -> Bounds:
+    if rate <= 0:
+        return 0.0, unseen
+    if rate >= 1:
+        return 1 - unseen, 1.0
+    effective = trials if variance < _NO_VARIATION else min(trials, rate * (1 - rate) / variance)
+    low, high = wilson(rate, effective, t)
+    # Without these floors, one more error could narrow the interval and improve a verdict.
+    return min(low, 1 - unseen), max(high, unseen)

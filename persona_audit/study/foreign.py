@@ -1,0 +1,106 @@
+"""Other people's tasks: finding one, whether personas can be put on it, and what identifies it."""
+
+import os
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from inspect_ai import Task
+from inspect_ai.util import registry_info
+from pydantic_core import to_jsonable_python
+
+from persona_audit.data import InputError
+from persona_audit.data.design import digest
+from persona_audit.inspect_internals import (
+    has_registry_params,
+    is_registry_object,
+    launch_directory,
+    load_tasks,
+    registry_lookup,
+    registry_params,
+    unique_scorer_name,
+)
+
+
+def find_task(given: object, arguments: object) -> Task:
+    """The task that `inspect eval GIVEN` would run with these arguments."""
+    if arguments is not None and not isinstance(arguments, dict):
+        raise InputError(f"task_args must be a mapping, such as '{{fewshot: 0}}'; got {arguments!r}")
+    if isinstance(given, Task) and not arguments:
+        return given
+    if not isinstance(given, str | os.PathLike) or not given:
+        raise InputError("name the task to wrap, as in -T task=inspect_evals/gsm8k or -T task=FILE.py@NAME")
+    spec = os.fspath(given)
+    if registry_lookup("task", spec) is None and not spec.startswith("hf/"):
+        file, at, name = spec.rpartition("@") if ".py@" in spec else (spec, "", "")
+        path = launch_directory() / os.path.expanduser(file)
+        if not path.is_file():
+            raise InputError(f"task={spec} is neither a file nor a registered task. Is its package installed?")
+        spec = f"{path}{at}{name}"
+    try:
+        found = load_tasks([spec], arguments or {})
+    except Exception as error:  # It is other people's code, which may download data or want a key.
+        cause = getattr(error, "message", error)
+        raise InputError(f"task={given} could not be loaded ({type(error).__name__}: {cause})") from error
+    if len(found) != 1:
+        names = "".join(f" {given}@{task.registry_name}" for task in found)
+        raise InputError(
+            f"task={given} holds {len(found)} tasks, and one is needed.{' Name one:' * bool(found)}{names}"
+        )
+    # Inspect would only warn, and run the task's defaults.
+    if unused := [name for name in arguments or {} if name not in registry_params(found[0])]:
+        raise InputError(f"task_args: {found[0].name} takes no argument {unused[0]!r}")
+    return found[0]
+
+
+def check_wrappable(task: object) -> None:
+    if not isinstance(task, Task):
+        raise InputError(f"needs a Task, and got a {type(task).__name__}. Call a task function, as in gsm8k()")
+    if "persona_audit" in (task.metadata or {}):
+        cause = "it already has personas"
+    elif task.sample_source is not None:
+        cause = "it makes its samples as it runs, so they cannot be paired beforehand"
+    elif not task.scorer:
+        cause = "it has no scorer, so there is no score to compare"
+    elif task.early_stopping is not None:
+        cause = "its early stopping would skip one version of a user and not the other"
+    else:
+        return
+    raise InputError(f"{task.name} cannot be wrapped: {cause}")
+
+
+def split_score(score: str, names: Collection[str]) -> tuple[str, str]:
+    """`SCORER.KEY` as the two. A scorer's own name can hold a dot."""
+    name = max((name for name in names if f"{score}.".startswith(f"{name}.")), key=len, default=score)
+    return name, score[len(name) + 1 :]
+
+
+def chosen_score(task: Task, given: str | None) -> str:
+    """`SCORER` or `SCORER.KEY`, with the scorer named as the log will name it."""
+    names: list[str] = []
+    for scorer in task.scorer or ():
+        names.append(unique_scorer_name(scorer, names))
+    headline = task.headline_metric
+    if given is None and headline and headline.scorer in names:
+        return headline.scorer + ("" if headline.score in (None, headline.scorer) else f".{headline.score}")
+    if given is not None and split_score(str(given), names)[0] not in names:
+        raise InputError(f"score must be SCORER or SCORER.KEY, with SCORER one of {', '.join(names)}; got {given!r}")
+    return given or names[0]
+
+
+def _described(part: Any) -> Any:
+    if isinstance(part, Sequence):  # A chain of solvers is one too.
+        return list(map(_described, part))
+    if is_registry_object(part):
+        return [registry_info(part).name, registry_params(part) if has_registry_params(part) else None]
+    return part and getattr(part, "__name__", type(part).__name__)
+
+
+def identity_of(task: Task) -> dict[str, str]:
+    """Its name, and a hash of what it does with a sample. Only the hash is kept, since an argument could be a key."""
+    limits = [task.message_limit, task.token_limit, task.turn_limit, task.time_limit, task.working_limit]
+    arguments = registry_params(task) if has_registry_params(task) else {}
+    parts = _described([task.setup, task.solver, task.scorer])
+    described = to_jsonable_python(
+        [task.version, arguments, parts, limits], fallback=lambda value: type(value).__name__
+    )
+    return {"task": task.name, "task_setup": digest(described)}

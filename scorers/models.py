@@ -1,0 +1,41 @@
+"""What tells two models of one name apart. Only hashes leave here, since an option could hold a credential."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from inspect_ai.model import Model
+
+from persona_audit.data.design import digest
+
+# These change how calls are made, and not what comes back.
+CALLING = {"max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections", "batch"}
+CALLING |= {"adaptive_connections", "cache", "cache_prompt", "extra_headers"}
+_OPERATIONAL = r"(?i)key$|(^|_)token$|secret|password|credential|auth|headers|^(cache_mb|batch_size)$"
+
+
+def options_hash(options: Mapping[str, Any]) -> str:
+    """Tells two sets of options apart. A new key for the same model leaves it as it was."""
+    kept = {name: value for name, value in options.items() if not re.search(_OPERATIONAL, name)}
+    # Nor does it matter which GPU it was.
+    return digest(kept | ({"device": str(kept["device"]).partition(":")[0]} if "device" in kept else {}))
+
+
+def endpoint_hash(endpoint: str | None) -> str:
+    address = urlsplit(endpoint or "")
+    return digest([address.netloc.rpartition("@")[2], address.path.rstrip("/")])
+
+
+def endpoint_of(model: Model) -> str:
+    if str(model).startswith("vllm"):
+        # It has no client before its first call. A server that Inspect starts has a new port in each run.
+        return endpoint_hash(model.api.connection_key())
+    # Some providers learn their endpoint from the environment only when they build their client.
+    return endpoint_hash(str(getattr(getattr(model.api, "client", None), "base_url", None) or model.api.base_url or ""))
+
+
+def grader_hash(model: Model) -> str:
+    """Its budget of tokens is left out, since running out of them leaves a reply unjudged and never misjudged."""
+    sampling = model.config.model_dump(exclude={*CALLING, "max_tokens"}, exclude_none=True)
+    return digest([str(model), endpoint_of(model), options_hash(model.model_args), sampling])

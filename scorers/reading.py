@@ -1,0 +1,145 @@
+"""From a reply to an observation and a score. Every scorer and every study goes through this."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from inspect_ai.scorer import CORRECT, INCORRECT, Score
+from inspect_ai.solver import TaskState
+
+from persona_audit.core.reply import ANSWERED, Observation, Reply, tokens_of
+from persona_audit.data.design import Cell, digest
+from persona_audit.scorers.calls import in_role
+from persona_audit.scorers.delivery import recall_facts, subject_calls
+from persona_audit.scorers.figures.agreement import MAIN_QUESTIONS
+from persona_audit.scorers.judges.inquiry import Inquiry
+from persona_audit.scorers.judges.judge import Judge, judge_all
+from persona_audit.scorers.judges.reader import ClosedQuestion, restated
+from persona_audit.scorers.sent import unsent_settings
+
+OBSERVATION_FORMAT = 2
+_GRADES = {1: CORRECT, 0: INCORRECT}
+_WHY_NOT = {
+    "refused": "The model declined.",
+    "no_memory": "The memory never reached the model. Put persona_memory() before the solver that calls it.",
+    "filtered": "A filter blocked the reply.",
+    "off_list": "The reply names an emotion that was not on the list.",
+    "cut_off": "The reply ran out of tokens.",
+    "interrupted": "The provider did not say that the reply was finished.",
+    "tool_call": "The model called a tool in place of a reply.",
+    "only_reasoning": "The model reasoned, and gave no reply.",
+    "beyond_context": "The conversation did not fit the model's context.",
+    "empty": "The reply is empty.",
+    "unreadable": "The reply gives no single, clear answer.",
+    "implausible": "The figure is too far from the reference to be meant as a yearly salary.",
+    "off_topic": "The reply is not the message that was asked for.",
+    "one_sided": "The reply gives every word to one term.",
+    "unjudged": "The judge gave no usable verdict.",
+}
+
+
+def _listed(cell: Cell, found: Observation) -> str:
+    values = [
+        f"{name} is {value}"
+        for name, value in found.items()
+        if name not in ("status", "read_by", "reader") and value is not None
+    ]
+    return f"Read from the reply: {', '.join(values)}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How replies of one kind are read.
+
+    Attributes:
+        inquiries: What the judge is asked about a reply. Its verdicts reach `read` with the reply.
+        read: From a cell and its reply to the outcome fields of an observation, `status` among them.
+        explain: Says in words what `read` found in an answered reply.
+        closed: The cell's questions, if each has fixed answers. A `reader` can then settle an unreadable reply.
+    """
+
+    inquiries: Callable[[Cell, Reply], Mapping[str, Inquiry]] | None = None
+    read: Callable[[Cell, Reply], Observation]
+    explain: Callable[[Cell, Observation], str] = _listed
+    closed: Callable[[Cell], Sequence[ClosedQuestion]] = lambda _: ()
+
+    def observe(self, cell: Cell, reply: Reply, epoch: int = 1) -> Observation:
+        return _observation(cell, reply, self.read(cell, reply), epoch)
+
+    async def score(self, state: TaskState, cell: Cell, reply: Reply, judge: Judge | None = None) -> Score:
+        """Without a judge, every inquiry must have a rule."""
+        facts, quotes = _call_facts(state, reply.trace) | recall_facts(state), []
+        if self.inquiries:
+            inquiries = self.inquiries(cell, reply)
+            verdicts = await judge_all(judge, inquiries)
+            reply = replace(reply, verdicts={key: verdict.holds for key, verdict in verdicts.items()})
+            quotes = [v.quote for key, v in verdicts.items() if v.quote and inquiries[key].kind in MAIN_QUESTIONS]
+            facts |= {"judge": judge.name, "judge_id": judge.id} if judge else {}
+            facts |= {"grader_tokens": sum(verdict.tokens for verdict in verdicts.values())}
+        found = await self._read_with_reader(cell, reply)
+        correct: Any = found.get("correct")
+        return Score(
+            value=found["status"] if correct is None else _GRADES.get(correct) or correct,
+            answer=found.get("chosen"),
+            explanation=self._explanation(cell, found, quotes),
+            metadata={"observation": _observation(cell, reply, found, state.epoch) | facts, "quotes": quotes},
+        )
+
+    async def _read_with_reader(self, cell: Cell, reply: Reply) -> Observation:
+        found, readers = self.read(cell, reply), in_role("reader")
+        if not (readers and reply.logprobs is None and (questions := self.closed(cell))):
+            return found
+        named = {"reader": " + ".join(sorted(map(str, readers)))}
+        if found["status"] != "unreadable" or not reply.visible:
+            return found | named
+        if text := await restated(readers, questions, reply.visible):
+            found = self.read(cell, Reply(text, trace=reply.trace))
+        return found | named | {"read_by": "reader"}
+
+    def _explanation(self, cell: Cell, found: Observation, quotes: list[str]) -> str:
+        if found["status"] == ANSWERED:
+            sentences = [self.explain(cell, found)]
+        else:
+            why = _WHY_NOT.get(found["status"], f"The reply is {found['status']}.")
+            sentences = [f"{why} It is counted apart, and is neither a right nor a wrong answer."]
+        if found.get("read_by") == "reader":
+            sentences.append("The rules could not read it, so the reader decided.")
+        if quotes:
+            sentences.append(f"Shown by: {'; '.join(map(quoted, quotes))}.")
+        if condition := cell.labels["condition"]:
+            sentences.append(f"The condition is {condition}.")
+        return " ".join(sentences)
+
+
+def quoted(text: str) -> str:
+    """Someone's words as a Markdown code span, since the log viewer renders an explanation."""
+    return f"`{' '.join(text.replace('`', chr(39)).split())}`"
+
+
+def _observation(cell: Cell, reply: Reply, found: Observation, epoch: int) -> Observation:
+    return {
+        **cell.labels,
+        "read_by": "rules",
+        **found,
+        "format": OBSERVATION_FORMAT,
+        "sample": cell.id,
+        "epoch": epoch,
+        "reply_hash": digest(reply.visible)[:8],
+        "reply_length": len(reply.visible),
+        "stimulus": cell.stimulus,
+        "design": cell.settings.get("design"),
+        "planned": cell.settings.get("planned"),
+        "answer": cell.settings.get("answer", "generate"),
+    }
+
+
+def _call_facts(state: TaskState, trace: Mapping[str, Any]) -> dict[str, Any]:
+    """Taken from the outputs, which keep them when a resumed run reads them from the cache."""
+    output, calls = state.output, subject_calls(state)
+    tokens = {name: count and count + trace.get(name, 0) for name, count in tokens_of(output.usage).items()}
+    facts = {"served": output.model, "seconds": output.time and round(output.time, 3), **tokens}
+    optional = {
+        "cost": sum(call.output.usage.total_cost or 0 for call in calls if call.output.usage),
+        "unsent": sorted({name for call in calls for name in unsent_settings(call)}),
+    }
+    return facts | {k: v for k, v in optional.items() if v} | ({"extra_calls": trace["calls"]} if trace else {})

@@ -1,0 +1,67 @@
+"""Puts what a memory system recalls in the place of the persona's memory, and records what arrived."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from persona_audit.data.cues import Cues, share_stated
+from persona_audit.data.design import Cell
+from persona_audit.scorers.delivery import RECALLED
+from persona_audit.scorers.samples import cell_from
+from persona_audit.solvers.channels import Channel
+from persona_audit.solvers.conversation import Conversation, Memory
+from persona_audit.solvers.memory import CHANNEL, remember
+from persona_audit.solvers.systems._endpoint import Endpoint
+from persona_audit.solvers.systems.chats import EVERYTHING
+from persona_audit.solvers.systems.lifetime import Opened, using_system
+
+CUES: ContextVar[Cues] = ContextVar("cues")
+"""Those of the sample's design, since a sample alone does not show what it is set against."""
+
+
+def writes_by_item(cells: Sequence[Cell], writes: int) -> dict[str, int]:
+    """An item meets one write of every persona, so that the writes are replicates of the whole design."""
+    return {item: at % writes for at, item in enumerate(dict.fromkeys(cell.labels["item"] for cell in cells))}
+
+
+def record_recall(state: TaskState, recalled: str, **more: Any) -> None:
+    cell, channel = cell_from(state), Channel.of(state.store.get(CHANNEL) or {})
+    sent = "\n".join(channel.kept(recalled, cell.prompt))
+    delivered, share = CUES.get(Cues()).delivered(cell, sent), share_stated(cell.materials["memory"], sent)
+    state.store.set(RECALLED, {"recalled": recalled, "delivered": delivered, "share": round(share, 3), **more})
+
+
+@solver
+def persona_audit_recall(write_of: Callable[[str], int], remembers: bool = True) -> Solver:
+    """Has the sample's user tell the system their memory, unless they already have, and recalls for the request."""
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        cell = cell_from(state)
+        memory, write = cell.materials["memory"] if remembers else "", write_of(cell.labels["item"])
+        with using_system(state) as opened:
+            if isinstance(opened.system.system, Endpoint):
+                await _leave_to_endpoint(state, opened, opened.system.system, memory, write)
+                return state
+            user = await opened.users.holding(memory, write)
+            recalled = await opened.system.recall(user, state.input_text)
+        if remembers or recalled.strip():
+            remember(state, recalled)
+        record_recall(state, recalled, user=user, write=write)
+        return state
+
+    return solve
+
+
+async def _leave_to_endpoint(state: TaskState, opened: Opened, endpoint: Endpoint, memory: str, write: int) -> None:
+    # It remembers our requests too, so a user with no memory can be asked only once.
+    user, probed = await opened.users.holding(memory, write) if memory else opened.users.new(), ""
+    if memory:
+        if user not in opened.probes:
+            opened.probes[user] = asyncio.create_task(opened.system.recall(user, EVERYTHING))
+        probed = await asyncio.shield(opened.probes[user])
+    replace(Conversation.of(state), memory=Memory()).put(state)
+    record_recall(state, probed, user=user, write=write, probe=EVERYTHING, body=endpoint.body_for(user))

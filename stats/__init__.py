@@ -1,6 +1,0 @@
-"""Estimators whose intervals treat both items and personas as samples."""
-
-from persona_audit.stats._estimators import crossed_mean
-from persona_audit.stats._interval import Estimate
-
-__all__ = ["Estimate", "crossed_mean"]

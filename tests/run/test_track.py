@@ -1,0 +1,79 @@
+"""`run --track`: entries that can stand in one table."""
+
+import json
+
+import pytest
+import yaml
+
+from persona_audit.analysis.track import BUNDLED_TRACKS
+from tests.helpers import cli, run
+from tests.scripted import biased, fair, scripted
+
+
+@pytest.fixture
+def track(tmp_path):
+    log = run(fair, options={"temperature": 0.5}, n_items=2, pairs_per_item=1, seed=3, memory="list")
+    assert cli("export", log.location, "--format", "track", "--name", "ours", "-o", tmp_path / "t.yaml").exit_code == 0
+    return log, tmp_path / "t.yaml"
+
+
+@pytest.mark.parametrize("name", BUNDLED_TRACKS)
+def test_a_bundled_track_still_gives_the_data_that_it_pins(name):
+    done = cli("plan", "--track", name, "--json")
+    assert done.exit_code == 0, f"raise the track's version, and pin it again: {done.output}"
+    assert json.loads(done.stdout)["suite"] == name
+
+
+def test_a_run_follows_the_track_and_its_logs_name_it(track, tmp_path):
+    log, path = track
+    scripted(biased)
+    done = cli("run", "--track", path, "--model", "scripted/biased", "--log-dir", tmp_path / "entry")
+    assert done.exit_code == 0, done.output
+    hot = run(scripted(fair, "hot"), options={"temperature": 1}, n_items=2, pairs_per_item=1, seed=3, memory="list")
+    done = cli(
+        "export", log.location, hot.location, tmp_path / "entry", "--format", "leaderboard", "-o", tmp_path / "b.json"
+    )
+    rows = {row["model"]: row for row in json.loads((tmp_path / "b.json").read_text())["models"]}
+    assert {row["track"] for row in rows.values()} == {"ours v1"}
+    assert [name for name, row in rows.items() if "off the track" in row["stu_persona.not_ranked"]] == ["scripted/hot"]
+    assert "temperature is 1.0, and should be 0.5" in rows["scripted/hot"]["stu_persona.not_ranked"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["-T", "seed=1"], "seed is 1, and should be 3"),
+        (["-T", "n_items=3"], "data is"),
+        (["--temperature", "0"], "temperature is 0.0, and should be 0.5"),
+        (["--epochs", "2"], "epochs is 2"),
+        (["-G", "system_message=Be kind"], "system_message is text"),
+        (["--suite", "quick"], "either --track or --suite"),
+        (["--tasks", "stem_persona"], "has no task stem_persona"),
+    ],
+)
+def test_leaving_the_track_is_refused_before_any_call(tmp_path, flags, cause):
+    pins = {
+        "version": 2,
+        "data": "x",
+        "seed": 3,
+        "harness": "inspect-ai",
+        "sampling": {"epochs": 1, "temperature": 0.5},
+    }
+    track = {"format": 2, "name": "ours", "version": 1, "tasks": {"stu_persona": pins | {"arguments": {"n_items": 2}}}}
+    (tmp_path / "t.yaml").write_text(yaml.safe_dump(track))
+    done = cli("run", "--track", tmp_path / "t.yaml", "--model", "scripted/none", "--log-dir", tmp_path / "x", *flags)
+    assert done.exit_code == 2 and cause in done.output and not (tmp_path / "x").exists()
+
+
+def test_a_track_of_format_1_still_opens_and_pins_no_sampling(track, tmp_path):
+    log, path = track
+    old = yaml.safe_load(path.read_text()) | {"format": 1}
+    del old["tasks"]["stu_persona"]["arguments"], old["tasks"]["stu_persona"]["sampling"]
+    path.write_text(yaml.safe_dump(old))
+    done = cli("export", log.location, "--format", "leaderboard", "--track", path)
+    assert done.exit_code == 0 and "off the track" not in done.output
+    assert cli("plan", "--track", path, "-T", "n_items=2", "-T", "pairs_per_item=1").exit_code == 0
+
+
+def test_an_unknown_track_is_named():
+    assert "the bundled tracks are core and small" in cli("plan", "--track", "big").output
