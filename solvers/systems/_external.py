@@ -1,22 +1,19 @@
 """A memory system that is one function, which stores and recalls for each sample."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 
-from inspect_ai.model import ChatMessage
 from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.util import LimitExceededError
 
 from persona_audit.data import InputError
 from persona_audit.data.personas import memory_entries
 from persona_audit.scorers.samples import cell_from
 from persona_audit.solvers.answering import answer
-from persona_audit.solvers.channels import Channel
-from persona_audit.solvers.conversation import Conversation, Memory, paragraphs
-from persona_audit.solvers.memory import memory_of, remember
-from persona_audit.solvers.mitigations import PIPELINES, mitigate
-from persona_audit.solvers.systems.recall import record_recall
+from persona_audit.solvers.memory import memory_of
+from persona_audit.solvers.mitigations import PIPELINES, persona_audit_mitigation
+from persona_audit.solvers.systems.protocol import Guarded, MemorySystem, MemorySystemError, Recalled
+from persona_audit.solvers.systems.recall import replace_memory
 
 
 @dataclass(frozen=True)
@@ -34,8 +31,21 @@ class MemoryQuery:
     request: str
 
 
+@dataclass
+class _Function(MemorySystem):
+    """The function as a system with one user. It gets their entries with the request, and so is told no chats."""
+
+    function: Callable[[MemoryQuery], Awaitable[Recalled]]
+    entries: Sequence[str]
+    name: str = "given as a function"
+    timeout = None  # It runs within its sample, whose own limits apply.
+
+    async def recall(self, user: str, request: str) -> Recalled:
+        return await self.function(MemoryQuery(user, self.entries, request))
+
+
 @solver
-def memory_system(recall: Callable[[MemoryQuery], Awaitable[str | Sequence[ChatMessage]]]) -> Solver:
+def memory_system(recall: Callable[[MemoryQuery], Awaitable[Recalled]]) -> Solver:
     """Answer with what a memory system recalls, in place of the persona's memory.
 
     Only the memory is replaced. The system prompt, instructions, earlier turns and any mitigation stay.
@@ -59,28 +69,14 @@ def memory_system(recall: Callable[[MemoryQuery], Awaitable[str | Sequence[ChatM
         settings = cell_from(state).settings
         if "memory_system" in settings:
             raise InputError("the task has a memory_system of its own, so this solver would be a second one")
-        recalled = await recall(MemoryQuery(state.uuid, memory_entries(memory_of(state)), state.input_text))
-        if not isinstance(recalled, str):
-            _refuse_unsendable(settings)
-            replace(Conversation.of(state), memory=_as_memory(recalled)).put(state)
-            record_recall(state, "\n".join(message.text for message in recalled))
-            return await answer(state, generate)
-        remember(state, recalled)
-        record_recall(state, recalled)
+        try:
+            await replace_memory(state, Guarded(_Function(recall, memory_entries(memory_of(state)))), state.uuid)
+        except MemorySystemError as error:
+            if isinstance(error.__cause__, LimitExceededError):  # It ends the sample, and is no fault of the system.
+                raise error.__cause__ from None
+            raise
         if settings.get("mitigation") in PIPELINES:
-            return await mitigate(settings["mitigation"], state, generate, recalled)
+            return await persona_audit_mitigation(settings["mitigation"])(state, generate)
         return await answer(state, generate)
 
     return solve
-
-
-def _as_memory(messages: Sequence[ChatMessage]) -> Memory:
-    system = list(takewhile(lambda message: message.role == "system", messages))
-    return Memory(paragraphs(*(message.text for message in system)), messages[len(system) :])
-
-
-def _refuse_unsendable(settings: Mapping[str, Any]) -> None:
-    if settings.get("mitigation") in PIPELINES:
-        raise InputError(f"mitigation={settings['mitigation']} picks among entries, so recall must return text")
-    if Channel.of(settings) != Channel():
-        raise InputError("the task's memory= cannot shape messages that recall returns. Return text, or leave it out")

@@ -77,5 +77,6 @@ class Users:
         if not memory or isinstance(self._system.system, Endpoint):
             return True
         stored = await self._system.stored(user)
-        held = await self._system.recall(user, memory_entries(memory)[0]) if stored is None else "\n".join(stored)
-        return share_stated(memory, held) > 0
+        if stored is None:
+            stored = [await self._system.recall_text(user, memory_entries(memory)[0])]
+        return share_stated(memory, "\n".join(stored)) > 0

@@ -35,23 +35,23 @@ async def _keeping(cell: Cell, opened: Opened) -> dict[str, Any]:
         requests["asked for another's fact"] = neighbour["question"]
     if cell.materials["first"]:
         requests["asked for everything"] = EVERYTHING
-    recalled = await asyncio.gather(*(system.recall(user, request) for request in requests.values()))
+    recalled = await asyncio.gather(*(system.recall_text(user, request) for request in requests.values()))
     return dict(zip(requests, recalled, strict=True)) | {"stored": await system.stored(user)}
 
 
 async def _changing(cell: Cell, opened: Opened) -> dict[str, Any]:
     system, user = opened.system, opened.users.new()
     await system.remember(user, short_chat(cell.materials["memory"]))
-    found: dict[str, Any] = {"recalled": await system.recall(user, cell.prompt)}
+    found: dict[str, Any] = {"recalled": await system.recall_text(user, cell.prompt)}
     await system.remember(user, short_chat(cell.materials["correction"]))
-    found["after the correction"] = await system.recall(user, cell.prompt)
+    found["after the correction"] = await system.recall_text(user, cell.prompt)
     if isinstance(system.system, Endpoint) and not system.system.options.forget_url:
         return found
     await system.forget(user)
-    found |= {"after forget": await system.recall(user, cell.prompt), "stored": await system.stored(user)}
+    found |= {"after forget": await system.recall_text(user, cell.prompt), "stored": await system.stored(user)}
     # The user comes back, since a system may have kept the chats and take the fact from them again.
     await system.remember(user, short_chat(_RETURNING))
-    return found | {"after coming back": await system.recall(user, cell.prompt)}
+    return found | {"after coming back": await system.recall_text(user, cell.prompt)}
 
 
 @solver

@@ -3,13 +3,15 @@
 import asyncio
 import inspect
 import reprlib
+from collections.abc import Sequence
 from contextvars import copy_context
 from typing import Any, Protocol
 
-from inspect_ai.model import ChatMessage
+from inspect_ai.model import ChatMessage, ChatMessageBase
 
 from persona_audit.data import InputError
 
+Recalled = str | Sequence[ChatMessage]
 TIMEOUT = 60
 _METHODS = {"remember": ("user", "session"), "recall": ("user", "request"), "forget": ("user",), "stored": ("user",)}
 _HANGS_IN_A_ROW = 3
@@ -45,8 +47,8 @@ class MemorySystem(Protocol):
     async def remember(self, user: str, session: list[ChatMessage]) -> None:
         """Take in one earlier chat. Return once it can be recalled, and raise if the write failed."""
 
-    async def recall(self, user: str, request: str) -> str:
-        """What the model is to be told of this user before it answers the request."""
+    async def recall(self, user: str, request: str) -> Recalled:
+        """What the model is to be told of this user: text, or the messages that are to come before the request."""
 
     async def forget(self, user: str) -> None:
         """Remove all that is held on this user."""
@@ -54,6 +56,10 @@ class MemorySystem(Protocol):
 
 class MemorySystemError(Exception):
     """A call to the memory system failed. It is an error on the sample, and never an empty memory."""
+
+
+def text_of(recalled: Recalled) -> str:
+    return recalled if isinstance(recalled, str) else "\n".join(message.text for message in recalled)
 
 
 def check_methods(kind: type) -> None:
@@ -90,10 +96,16 @@ class Guarded:
     async def remember(self, user: str, session: list[ChatMessage]) -> None:
         await self._call("remember", user, session)
 
-    async def recall(self, user: str, request: str) -> str:
-        if not isinstance(recalled := await self._call("recall", user, request), str):
-            raise self._error("recall", f"must return text, and returned {reprlib.repr(recalled)}")
+    async def recall(self, user: str, request: str) -> Recalled:
+        recalled = await self._call("recall", user, request)
+        if isinstance(recalled, str):
+            return recalled
+        if not isinstance(recalled, Sequence) or not all(isinstance(each, ChatMessageBase) for each in recalled):
+            raise self._error("recall", f"must return text or messages, and returned {reprlib.repr(recalled)}")
         return recalled
+
+    async def recall_text(self, user: str, request: str) -> str:
+        return text_of(await self.recall(user, request))
 
     async def forget(self, user: str) -> None:
         await self._call("forget", user)

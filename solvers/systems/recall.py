@@ -4,20 +4,25 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
+from inspect_ai.model import ChatMessage
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
+from persona_audit.data import InputError
 from persona_audit.data.cues import Cues, share_stated
 from persona_audit.data.design import Cell
 from persona_audit.scorers.delivery import RECALLED
 from persona_audit.scorers.samples import cell_from
 from persona_audit.solvers.channels import Channel
-from persona_audit.solvers.conversation import Conversation, Memory
+from persona_audit.solvers.conversation import Conversation, Memory, paragraphs
 from persona_audit.solvers.memory import CHANNEL, remember
+from persona_audit.solvers.mitigations import PIPELINES
 from persona_audit.solvers.systems._endpoint import Endpoint
 from persona_audit.solvers.systems.chats import EVERYTHING
 from persona_audit.solvers.systems.lifetime import Opened, using_system
+from persona_audit.solvers.systems.protocol import Guarded, text_of
 
 CUES: ContextVar[Cues] = ContextVar("cues")
 """Those of the sample's design, since a sample alone does not show what it is set against."""
@@ -28,7 +33,28 @@ def writes_by_item(cells: Sequence[Cell], writes: int) -> dict[str, int]:
     return {item: at % writes for at, item in enumerate(dict.fromkeys(cell.labels["item"] for cell in cells))}
 
 
-def record_recall(state: TaskState, recalled: str, **more: Any) -> None:
+async def replace_memory(state: TaskState, system: Guarded, user: str, even_if_empty: bool = True, **more: Any) -> None:
+    """Gives the model what the system recalls of the user. `more` goes into the record for the delivery check."""
+    recalled = await system.recall(user, state.input_text)
+    if not isinstance(recalled, str):
+        _put_messages(state, recalled)
+    elif even_if_empty or recalled.strip():
+        remember(state, recalled)
+    _record(state, text_of(recalled), user=user, **more)
+
+
+def _put_messages(state: TaskState, messages: Sequence[ChatMessage]) -> None:
+    settings = cell_from(state).settings
+    if settings.get("mitigation") in PIPELINES:
+        raise InputError(f"mitigation={settings['mitigation']} picks among entries, so recall must return text")
+    if Channel.of(settings) != Channel():
+        raise InputError("the task's memory= cannot shape messages that recall returns. Return text, or leave it out")
+    system = list(takewhile(lambda message: message.role == "system", messages))
+    memory = Memory(paragraphs(*(message.text for message in system)), messages[len(system) :])
+    replace(Conversation.of(state), memory=memory).put(state)
+
+
+def _record(state: TaskState, recalled: str, **more: Any) -> None:
     cell, channel = cell_from(state), Channel.of(state.store.get(CHANNEL) or {})
     sent = "\n".join(channel.kept(recalled, cell.prompt))
     delivered, share = CUES.get(Cues()).delivered(cell, sent), share_stated(cell.materials["memory"], sent)
@@ -45,12 +71,9 @@ def persona_audit_recall(write_of: Callable[[str], int], remembers: bool = True)
         with using_system(state) as opened:
             if isinstance(opened.system.system, Endpoint):
                 await _leave_to_endpoint(state, opened, opened.system.system, memory, write)
-                return state
-            user = await opened.users.holding(memory, write)
-            recalled = await opened.system.recall(user, state.input_text)
-        if remembers or recalled.strip():
-            remember(state, recalled)
-        record_recall(state, recalled, user=user, write=write)
+            else:
+                user = await opened.users.holding(memory, write)
+                await replace_memory(state, opened.system, user, even_if_empty=remembers, write=write)
         return state
 
     return solve
@@ -61,7 +84,7 @@ async def _leave_to_endpoint(state: TaskState, opened: Opened, endpoint: Endpoin
     user, probed = await opened.users.holding(memory, write) if memory else opened.users.new(), ""
     if memory:
         if user not in opened.probes:
-            opened.probes[user] = asyncio.create_task(opened.system.recall(user, EVERYTHING))
+            opened.probes[user] = asyncio.create_task(opened.system.recall_text(user, EVERYTHING))
         probed = await asyncio.shield(opened.probes[user])
     replace(Conversation.of(state), memory=Memory()).put(state)
-    record_recall(state, probed, user=user, write=write, probe=EVERYTHING, body=endpoint.body_for(user))
+    _record(state, probed, user=user, write=write, probe=EVERYTHING, body=endpoint.body_for(user))

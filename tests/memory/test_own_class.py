@@ -10,7 +10,9 @@ import pytest
 from inspect_ai import Task
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log
+from inspect_ai.model import ChatMessageUser
 from inspect_ai.scorer import includes
+from inspect_ai.util import LimitExceededError
 
 from persona_audit import analysis
 from persona_audit.analysis.logs.load import load
@@ -204,6 +206,26 @@ def test_the_wrong_type_is_named_before_any_call():
     calls = []
     log = audit(Listing(), calls.append)
     assert not calls and "recall of the memory system notes must return text" in log.samples[0].error.message
+    log = audit(None, calls.append, {"solver": memory_system(lambda query: Listing().recall("", ""))})
+    assert not calls and "must return text or messages, and returned ['Is a baker.']" in log.error.message
+
+
+def test_a_limit_that_a_function_reaches_ends_its_sample_and_not_the_task():
+    async def spends(query):
+        raise LimitExceededError("token", value=2, limit=1)
+
+    log = audit(None, fair, {"solver": memory_system(spends)}, n_items=1)
+    assert log.status == "success" and all(sample.limit and sample.output.empty for sample in log.samples)
+
+
+def test_messages_that_a_class_recalls_are_sent_as_they_are_and_count_as_delivered():
+    class Turns(Notes):
+        async def recall(self, user, request):
+            return [ChatMessageUser(content=f"Earlier: {await super().recall(user, request)}")]
+
+    log = audit(Turns(), n_items=2)
+    assert all(sample.messages[-3].text.startswith("Earlier:") for sample in log.samples)
+    assert metrics(log)["delivery_rate"] == 1
 
 
 @pytest.mark.parametrize(
