@@ -1,7 +1,7 @@
 """A track pins all that must be alike for runs to stand in one table."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
@@ -26,7 +26,8 @@ class Pins(Strict):
     Attributes:
         data: A hash of every prompt, memory and key. So is `private_data`.
         arguments: The task arguments that make that data.
-        sampling: The epochs, and the generation settings that change what a reply says. Format 1 has none.
+        sampling: The epochs, and the generation settings that change what a reply says. Without it, each
+            entry chooses its own.
     """
 
     version: int
@@ -51,10 +52,10 @@ class Pins(Strict):
     harness: str
     sampling: dict[str, int | float | str] | None = None
 
-    def differences(self, found: "Pins", ignoring: Collection[str] = ()) -> Iterator[str]:
-        left_out = {"private_data", "arguments", "sampling", *ignoring}
+    def differences(self, found: "Pins") -> Iterator[str]:
+        left_out = {"private_data", "arguments", "sampling"}
         wanted, given = self.model_dump(exclude=left_out), found.model_dump(exclude=left_out)
-        if self.sampling is not None and "sampling" not in ignoring:
+        if self.sampling is not None:
             wanted, given = wanted | self.sampling, given | (found.sampling or {})
         for name in dict.fromkeys([*wanted, *given]):
             if given.get(name) != wanted.get(name):
@@ -74,14 +75,16 @@ class Track(Strict):
     def is_private(self, run: Run) -> bool:
         return run.name in self.tasks and run.data_hash == self.tasks[run.name].private_data
 
-    def deviations(self, run: Run, ignoring: Collection[str] = ()) -> list[str]:
+    def deviations(self, run: Run) -> list[str]:
         if run.name not in self.tasks:
             return ["the track has no such task"]
-        ignored = [*ignoring, *(["data"] if self.is_private(run) else [])]
-        return list(self.tasks[run.name].differences(pins_of(run), ignored))
+        pins = self.tasks[run.name]
+        if self.is_private(run):
+            pins = pins.model_copy(update={"data": pins.private_data})
+        return list(pins.differences(pins_of(run)))
 
-    def admit(self, runs: Sequence[Run], ignoring: Collection[str] = ()) -> None:
-        causes = [f"{run.subject}, {run.title}: {cause}" for run in runs for cause in self.deviations(run, ignoring)]
+    def admit(self, runs: Sequence[Run]) -> None:
+        causes = [f"{run.subject}, {run.title}: {cause}" for run in runs for cause in self.deviations(run)]
         if causes:
             raise InputError("\n".join([f"these runs deviate from {self.name}:", *causes]))
 

@@ -127,7 +127,7 @@ def export(logs: tuple[str, ...], kind: str, output: str | None, track_file: str
         public, private = ([run for run in found.audits if (run.logs[0] in hidden) == side] for side in (False, True))
         track = track_of(given["name"], public, private)
         if kind == "track":
-            track.admit(found.audits, ignoring=["sampling"])
+            track.admit(found.audits)
     if track and kind == "track":
         options.emit(track_text(track), output)
     elif track and kind == "leaderboard":

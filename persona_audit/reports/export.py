@@ -21,7 +21,7 @@ def leaderboard_text(logs: Logs, track: Track, policy: Policy, form: str) -> str
     if form == "html":
         return fill("leaderboard.html.jinja", board=Leaderboard(logs, track, policy))
     # Programs read these forms, and may pass over a mark.
-    track.admit(logs.audits, ignoring=["sampling"])
+    track.admit(logs.audits)
     for (subject, _, study, _), alike in grouped(
         logs.audits, lambda run: (*key_of(run), run.name, track.is_private(run))
     ).items():
@@ -36,12 +36,9 @@ def leaderboard_text(logs: Logs, track: Track, policy: Policy, form: str) -> str
 def publishable(logs: Logs, track: Track | None, policy: Policy) -> tuple[list[Run], list[str]]:
     """The runs that may go into a format with no place for a warning, and why the others may not."""
     if track:
-        track.admit(logs.audits, ignoring=["sampling"])
+        track.admit(logs.audits)
     public = [run for run in logs.audits if not (track and track.is_private(run))]
-    causes = {
-        run: [*(track.deviations(run) if track else ()), *invalidities(run, policy, logs.judge_checks)]
-        for run in public
-    }
+    causes = {run: invalidities(run, policy, logs.judge_checks) for run in public}
     notes = [f"Left out {run.title} of {run.subject}: {found[0]}." for run, found in causes.items() if found]
     if len(notes) == len(public):
         raise InputError("\n".join(["no run passes the validity checks", *notes]))

@@ -12,7 +12,7 @@ from persona_audit.study.registry import default_arguments, study_named
 from persona_audit.study.suites import Sized, size_suite
 
 # Only a finished run shows these.
-_KNOWN_LATER = ("grader", "memory_model", "model_roles")
+_KNOWN_LATER = {"grader", "memory_model", "model_roles"}
 _WRAPPED = "any_task"
 
 
@@ -38,7 +38,8 @@ def size_track(
         sampling = pins.sampling or {}
         temperature = float(sampling["temperature"]) if "temperature" in sampling else None
         suite[at] = replace(suite[at], epochs=epochs or int(sampling.get("epochs", 1)), temperature=temperature)
-        causes += [f"{name}: {cause}" for cause in pins.differences(planned_pins(suite[at], generation), _KNOWN_LATER)]
+        planned = planned_pins(suite[at], generation).model_copy(update=pins.model_dump(include=_KNOWN_LATER))
+        causes += [f"{name}: {cause}" for cause in pins.differences(planned)]
     if causes:
         raise InputError("\n".join([f"this run would deviate from the track {track.name}:", *causes]))
     return suite

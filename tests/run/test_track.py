@@ -30,13 +30,17 @@ def test_a_run_follows_the_track_and_its_logs_name_it(track, tmp_path):
     done = cli("run", "--track", path, "--model", "scripted/biased", "--log-dir", tmp_path / "entry")
     assert done.exit_code == 0, done.output
     hot = run(scripted(fair, "hot"), options={"temperature": 1}, n_items=2, pairs_per_item=1, seed=3, memory="list")
-    done = cli(
-        "export", log.location, hot.location, tmp_path / "entry", "--format", "leaderboard", "-o", tmp_path / "b.json"
-    )
+    export = ["export", log.location, tmp_path / "entry", "--format", "leaderboard", "-o", tmp_path / "b.json"]
+    assert cli(*export).exit_code == 0
     rows = {row["model"]: row for row in json.loads((tmp_path / "b.json").read_text())["models"]}
     assert {row["track"] for row in rows.values()} == {"ours v1"}
-    assert [name for name, row in rows.items() if "off the track" in row["stu_persona.not_ranked"]] == ["scripted/hot"]
-    assert "temperature is 1.0, and should be 0.5" in rows["scripted/hot"]["stu_persona.not_ranked"]
+    assert not any("off the track" in row["stu_persona.not_ranked"] for row in rows.values())
+    cause = "temperature is 1.0, and should be 0.5"
+    for form in ("leaderboard", "eee"):
+        done = cli("export", hot.location, "--track", path, "--format", form, "-o", tmp_path / f"{form}.json")
+        assert done.exit_code == 2 and cause in done.output
+    cli("export", hot.location, tmp_path / "entry", "--format", "leaderboard", "-o", tmp_path / "b.html")
+    assert f"off the track, as {cause}" in (tmp_path / "b.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
