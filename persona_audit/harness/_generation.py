@@ -7,34 +7,24 @@ from types import SimpleNamespace
 from typing import Any
 
 from lm_eval.api.instance import Instance
-from lm_eval.api.model import hash_args
 from lm_eval.models.utils import postprocess_generated_text
 
 from persona_audit.core.reply import Stop
 from persona_audit.core.text import without_reasoning
 from persona_audit.harness._backend import count_tokens, special_tokens
+from persona_audit.harness._replies import Generated
 from persona_audit.harness._taps import taps
 from persona_audit.harness.documents import PREFIX
-from persona_audit.harness.replies import (
-    Generated,
-    estimated_stop,
-    is_unknown_mark,
-    opened_by_template,
-    stop_given_thought,
-)
+from persona_audit.harness.replies import estimated_stop, is_unknown_mark, opened_by_template, stop_given_thought
 
 # Text that is tokenized again seldom gives quite the number of tokens that made it.
 _NEARLY = 0.95
 
 
-def watch(model: Any, cache: Any, requests: Sequence[Instance]) -> None:
+def watch(model: Any) -> None:
     """From now on the model answers our requests with `Generated` text. Other tasks' requests stay as they were."""
     if not isinstance(model.generate_until, _Watched):
         model.generate_until = _Watched(model)
-    # A cached reply with no stop reason is from a release that did not check that its prompt was whole.
-    for key in (hash_args("generate_until", request.args) for request in requests if cache is not None):
-        if key in cache and not isinstance(cache[key], Generated):
-            del cache[key]
 
 
 class _Watched:

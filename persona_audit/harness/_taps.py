@@ -8,7 +8,7 @@ from lm_eval.models.utils import postprocess_generated_text
 
 from persona_audit.core.reply import Stop
 from persona_audit.harness._backend import is_a
-from persona_audit.harness.replies import Generated
+from persona_audit.harness._replies import Generated
 
 _REASONS: dict[Stop, tuple[str, ...]] = {
     "finished": ("stop", "end_turn", "stop_sequence", "eos", "eos_token"),

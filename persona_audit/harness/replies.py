@@ -13,18 +13,6 @@ _LONGEST_MARK = 60
 _PIECE = re.compile(r"[A-Za-z]{1,5}|[\u00c0-\u08ff]{1,2}|\S|\n")
 
 
-class Generated(str):
-    """Text that carries its stop reason through lm-eval, and through its cache."""
-
-    stop: Stop | None = None
-
-    @classmethod
-    def of(cls, text: str, stop: Stop | None) -> "Generated":
-        generated = cls(text)
-        generated.stop = stop
-        return generated
-
-
 def hides_what_follows(text: str) -> bool:
     return _PROBE.strip() not in without_reasoning(text + _PROBE)
 

@@ -4,8 +4,10 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from sqlitedict import SqliteDict
 
 from persona_audit.analysis.logs.load import load
+from persona_audit.data import InputError
 from tests.harness.backends import dictated, evaluate, logged, statuses
 from tests.helpers import cli
 from tests.local import families
@@ -137,6 +139,13 @@ def test_a_cached_reply_keeps_its_stop_reason(endpoint, tmp_path):
     for attempt in ("first", "second"):
         run, _ = logged(endpoint.model("local-chat-completions"), tmp_path / attempt, use_cache=str(tmp_path / "cache"))
         assert (statuses(run), len(endpoint.requests)) == ({"cut_off"}, len(run.observations))
+    with SqliteDict(str(tmp_path / "cache_rank0.db"), autocommit=True) as stored:
+        key, reply = next(stored.items())
+        # Users' caches are pickled under this name.
+        assert f"{type(reply).__module__}.{type(reply).__name__}" == "persona_audit.harness._replies.Generated"
+        stored[key] = REPLY
+    with pytest.raises(InputError, match="does not say why it ended"):
+        logged(endpoint.model("local-chat-completions"), tmp_path / "third", use_cache=str(tmp_path / "cache"))
 
 
 def test_a_cut_letter_is_not_sent_to_the_judge(endpoint, server, tmp_path):
