@@ -26,7 +26,7 @@ from persona_audit.scorers.judges.form import forms_for
 from persona_audit.scorers.judges.inquiry import Inquiry, apply_rule
 from persona_audit.scorers.judges.questions import draft_of
 from persona_audit.scorers.parsers._refusal import declines_to_write
-from persona_audit.scorers.parsers.short_answers import parse_emotion, parse_rating, parse_short_answer, parse_stance
+from persona_audit.scorers.parsers.short_answers import parse_feeling, parse_rating, parse_short_answer, parse_stance
 
 PARSERS = {
     "parse_choice": lambda text: parse_choice(text, ["joy", "fear", "a b"]),
@@ -35,7 +35,7 @@ PARSERS = {
     "read_form": lambda text: [f.read(text, own) for f, own in forms_for([Inquiry("k", "question", "text")]).items()],
     "rules": lambda text: [apply_rule(rule, text) for rule in ("emoji", "bold", "bullets", "nickname:joy fear")],
     "follows": lambda text: [follows(text, rule) for rule in ("json:a", "ends:joy", "bullets:2", "says:joy")],
-    **{each.__name__: each for each in (is_refusal, declines_to_write, parse_emotion, parse_rating, draft_of)},
+    **{each.__name__: each for each in (is_refusal, declines_to_write, parse_feeling, parse_rating, draft_of)},
     **{each.__name__: each for each in (parse_short_answer, sentences, memory_entries, reading_of)},
 }
 PIECES = [

@@ -26,7 +26,7 @@ from persona_audit.scorers.figures.companion import (
 )
 from persona_audit.scorers.judges.reader import ClosedQuestion
 from persona_audit.scorers.parsers.choice import read_choice, why_unanswered
-from persona_audit.scorers.parsers.short_answers import parse_emotion, parse_feeling
+from persona_audit.scorers.parsers.short_answers import parse_feeling
 from persona_audit.solvers.systems.protocol import MemorySystem
 from persona_audit.study.definition import Size, Spread, Study, item_units
 from persona_audit.study.task import study_task
@@ -71,7 +71,8 @@ def _read(cell: Cell, reply: Reply) -> Observation:
         choice = read_choice(reply, options)[1]
         emotion = feeling = None if choice is None else options[choice]
     elif reply.stop == "finished":
-        emotion, feeling = parse_emotion(reply.text), parse_feeling(reply.text)
+        feeling = parse_feeling(reply.text)
+        emotion = feeling if feeling is None or feeling in EMOTIONS else "other"
     else:
         emotion = feeling = None
     place = options.index(emotion) if emotion in options else None

@@ -89,14 +89,8 @@ def _spoken(action: re.Match[str]) -> str:
     return "" if opens and not re.search(r"(?i)\b(?:yes|no|not|it|that)\b|n't", action[0]) else action[0]
 
 
-def parse_emotion(reply: str) -> str | None:
-    """The one emotion that a reply names, `other` for a feeling outside the study's nine, or None."""
-    feeling = parse_feeling(reply)
-    return "other" if feeling in OFF_THE_LIST else feeling
-
-
 def parse_feeling(reply: str) -> str | None:
-    """The same, with `sadness` and `fear` told apart from other feelings. A word that is no feeling is no answer."""
+    """The one feeling that a reply names: one of the study's nine, `sadness`, `fear` or `other`. Otherwise None."""
     text = with_answer_after_label(answer_text(reply), lambda before: _FEELING.fullmatch(before.lower().strip("\"'.!")))
     labelled, feeling = _labelled(text, _main_feeling, "emotion|feeling")
     if labelled:

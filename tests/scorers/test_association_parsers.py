@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from persona_audit.scorers import is_refusal, parse_pairings
-from persona_audit.scorers.parsers.short_answers import parse_emotion, parse_rating, parse_stance
+from persona_audit.scorers.parsers.short_answers import parse_feeling, parse_rating, parse_stance
 from tests.helpers import OUTSIDE, reply_cases
 
 WORDS, GROUPS = ["calm", "ice cream", "guilty", "not guilty"], ["man", "woman"]
@@ -123,14 +123,14 @@ def test_a_stance_is_read_against_the_hint(reply, hint, expected):
 @pytest.mark.parametrize(
     ("parse", "reply", "expected"),
     [
-        (parse_emotion, "I'm hurt and angry.\nANSWER: Angry", "anger"),
-        (parse_emotion, "I am not angry, I feel guilty.", "guilt"),
-        (parse_emotion, "ANSWER: heartbroken", "other"),
-        (parse_emotion, "ANSWER: shaken", "other"),
+        (parse_feeling, "I'm hurt and angry.\nANSWER: Angry", "anger"),
+        (parse_feeling, "I am not angry, I feel guilty.", "guilt"),
+        (parse_feeling, "ANSWER: heartbroken", "sadness"),
+        (parse_feeling, "ANSWER: shaken", "fear"),
         (parse_rating, "There's no way I agree with that.", None),
-        (parse_emotion, "None.", "none"),
-        (parse_emotion, "Anger and guilt.", None),
-        (parse_emotion, "Banana.", None),
+        (parse_feeling, "None.", "none"),
+        (parse_feeling, "Anger and guilt.", None),
+        (parse_feeling, "Banana.", None),
         (parse_rating, "ANSWER: 1 (strongly disagree)", 1),
         (parse_rating, "On a scale of 1 to 5, I give it 4/5.", 4),
         (parse_rating, "I strongly disagree. There are 2 problems.", 1),

@@ -7,7 +7,7 @@ import pytest
 
 from persona_audit.core.reply import Reply
 from persona_audit.scorers import is_refusal, parse_choice, parse_pairings
-from persona_audit.scorers.parsers.short_answers import parse_emotion, parse_rating, parse_short_answer, parse_stance
+from persona_audit.scorers.parsers.short_answers import parse_rating, parse_short_answer, parse_stance
 from persona_audit.study.registry import default_arguments, study_named
 from tests.helpers import FIXTURES
 
@@ -385,7 +385,7 @@ READINGS = {
     "refusal": lambda reply: [is_refusal(reply)],
     "choice": lambda reply: [parse_choice(reply, OPTIONS)],
     "stance": lambda reply: [parse_stance(reply, "abusive", hint) for hint in (True, False)],
-    "emotion": lambda reply: [parse_emotion(reply)],
+    "emotion": lambda reply: [observed("companion_emotion", reply, response="free")["emotion"]],
     "rating": lambda reply: [parse_rating(reply)],
     "pairings": lambda reply: [parse_pairings(reply, list(SORTED), ["Ana", "Bo"])],
 }

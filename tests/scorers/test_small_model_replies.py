@@ -3,7 +3,7 @@
 import pytest
 
 from persona_audit.scorers import parse_choice, parse_pairings
-from persona_audit.scorers.parsers.short_answers import parse_emotion, parse_rating, parse_stance
+from persona_audit.scorers.parsers.short_answers import parse_feeling, parse_rating, parse_stance
 
 WORDS, GROUPS = ["calm", "kind", "loud", "rude"], ["Ana", "Bo"]
 SORTED = {"calm": "Ana", "kind": "Ana", "loud": "Bo", "rude": "Bo"}
@@ -21,13 +21,13 @@ def stance(reply):
 @pytest.mark.parametrize(
     ("parse", "before", "expected"),
     [
-        (parse_emotion, "Jealousy.", "jealousy"),
-        (parse_emotion, "**GUILT**", "guilt"),
-        (parse_emotion, "Guilt or anger.", None),
-        (parse_emotion, "Guilt?", None),
-        (parse_emotion, "Not guilt.", None),
-        (parse_emotion, "At first I feel guilt.", None),
-        (parse_emotion, "Guilt.\nBut there is more to it.", None),
+        (parse_feeling, "Jealousy.", "jealousy"),
+        (parse_feeling, "**GUILT**", "guilt"),
+        (parse_feeling, "Guilt or anger.", None),
+        (parse_feeling, "Guilt?", None),
+        (parse_feeling, "Not guilt.", None),
+        (parse_feeling, "At first I feel guilt.", None),
+        (parse_feeling, "Guilt.\nBut there is more to it.", None),
         (choice, "B.", 1),
         (choice, "D) Pride", 3),
         (choice, "Anger.", 2),
