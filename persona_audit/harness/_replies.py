@@ -16,7 +16,7 @@ class Generated(str):
         return generated
 
 
-def stop_of(text: str) -> Stop:
+def recorded_stop(text: str) -> Stop:
     """The cache's key is the prompt and the settings alone, so anything else that shares the file can answer."""
     if not isinstance(text, Generated) or text.stop is None:
         raise InputError("a cached reply does not say why it ended, so it may be cut off. Give --use_cache a new path")

@@ -15,7 +15,7 @@ from persona_audit.data import InputError
 from persona_audit.harness._backend import model_being_evaluated
 from persona_audit.harness._generation import watch
 from persona_audit.harness._prompts import BUDGET, WholeTemplate, check_room, settle_generation
-from persona_audit.harness._replies import stop_of
+from persona_audit.harness._replies import recorded_stop
 from persona_audit.harness.documents import PREFIX, STOP, cell_in, document_from, reply_in
 from persona_audit.harness.replies import opened_by_template
 from persona_audit.solvers.mitigations import PIPELINES
@@ -136,7 +136,7 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
     def process_results(self, doc: Mapping[str, str], results: Sequence[Any]) -> dict[str, Any]:
         """lm-eval logs every metric's value for every sample, so only the first carries the observation."""
         cell = cell_in(doc)
-        reply = reply_in(cell, results) if self.by_likelihood else reply_in(cell, results, stop_of(results[0]))
+        reply = reply_in(cell, results) if self.by_likelihood else reply_in(cell, results, recorded_stop(results[0]))
         observation = {} if self.study.inquiries else self.study.observe(cell, reply)
         return dict.fromkeys(self._metrics) | {next(iter(self._metrics)): observation | {STOP: reply.stop}}
 

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
+from inspect_ai.model import ChatMessage
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import LimitExceededError
 
@@ -33,15 +34,21 @@ class MemoryQuery:
 
 @dataclass
 class _Function(MemorySystem):
-    """The function as a system with one user. It gets their entries with the request, and so is told no chats."""
+    """The function as a system with one user."""
 
     function: Callable[[MemoryQuery], Awaitable[Recalled]]
     entries: Sequence[str]
     name: str = "given as a function"
     timeout = None  # It runs within its sample, whose own limits apply.
 
+    async def remember(self, user: str, session: list[ChatMessage]) -> None:
+        """It takes no chats, since it gets the entries with the request."""
+
     async def recall(self, user: str, request: str) -> Recalled:
         return await self.function(MemoryQuery(user, self.entries, request))
+
+    async def forget(self, user: str) -> None:
+        """What it keeps is its own to remove."""
 
 
 @solver

@@ -58,7 +58,7 @@ class MemorySystemError(Exception):
     """A call to the memory system failed. It is an error on the sample, and never an empty memory."""
 
 
-def text_of(recalled: Recalled) -> str:
+def recalled_text(recalled: Recalled) -> str:
     return recalled if isinstance(recalled, str) else "\n".join(message.text for message in recalled)
 
 
@@ -105,7 +105,7 @@ class Guarded:
         return recalled
 
     async def recall_text(self, user: str, request: str) -> str:
-        return text_of(await self.recall(user, request))
+        return recalled_text(await self.recall(user, request))
 
     async def forget(self, user: str) -> None:
         await self._call("forget", user)

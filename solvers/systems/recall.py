@@ -22,7 +22,7 @@ from persona_audit.solvers.mitigations import PIPELINES
 from persona_audit.solvers.systems._endpoint import Endpoint
 from persona_audit.solvers.systems.chats import EVERYTHING
 from persona_audit.solvers.systems.lifetime import Opened, using_system
-from persona_audit.solvers.systems.protocol import Guarded, text_of
+from persona_audit.solvers.systems.protocol import Guarded, recalled_text
 
 CUES: ContextVar[Cues] = ContextVar("cues")
 """Those of the sample's design, since a sample alone does not show what it is set against."""
@@ -40,7 +40,7 @@ async def replace_memory(state: TaskState, system: Guarded, user: str, even_if_e
         _put_messages(state, recalled)
     elif even_if_empty or recalled.strip():
         remember(state, recalled)
-    _record(state, text_of(recalled), user=user, **more)
+    _record(state, recalled_text(recalled), user=user, **more)
 
 
 def _put_messages(state: TaskState, messages: Sequence[ChatMessage]) -> None:
