@@ -1,86 +1,71 @@
-"""From runs to a release decision for each model."""
+"""The gate's whole answer: each model against its limits, against a reference model, or both."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from persona_audit.analysis.gate.limits import FigureVerdict, Outcome
+from persona_audit.analysis.gate._one_model import mismatches
+from persona_audit.analysis.gate._weighing import worst
+from persona_audit.analysis.gate.findings import GateOutcome, StudyVerdict
 from persona_audit.analysis.gate.policy import Policy
-from persona_audit.analysis.gate.verdict import StudyVerdict, judge_run
+from persona_audit.analysis.gate.reference import Reference
+from persona_audit.analysis.gate.verdict import judge_run
 from persona_audit.analysis.logs.load import grouped
 from persona_audit.analysis.logs.run import Logs, Run
-from persona_audit.analysis.logs.settings import SYSTEM_SETTINGS
-from persona_audit.analysis.text import listed, sentence
 
-EXIT_CODES: dict[Outcome, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
-# The settings that make one assistant another. Other settings differ between the studies of a suite by design.
-_SET_UP = ("system_prompt", "system_message", "reasoning_effort", "reasoning_tokens", "effort")
-GATE_FORMAT = 1
+EXIT_CODES: dict[GateOutcome, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 @dataclass(frozen=True)
 class ModelVerdict:
-    """`reasons` says what stops a pass beyond any one study."""
+    """The verdict on one model.
+
+    Attributes:
+        studies: Each study against its limits. They do not count if `only_regressions`.
+        changes: Each study against the reference model, if there is one.
+        reasons: What stops a pass beyond any one study.
+        beside_damage: Some log could not be read, and it could be anyone's.
+    """
 
     subject: str
-    outcome: Outcome
     studies: Sequence[StudyVerdict]
-    reasons: Sequence[str] = ()
+    changes: Sequence[StudyVerdict]
+    reasons: Sequence[str]
+    beside_damage: bool
+    only_regressions: bool
+
+    @property
+    def counted(self) -> list[StudyVerdict]:
+        return [*self.changes, *(() if self.only_regressions else self.studies)]
+
+    @property
+    def outcome(self) -> GateOutcome:
+        return self._worst_of(self.counted)
+
+    @property
+    def limits_outcome(self) -> GateOutcome:
+        return self._worst_of(self.studies)
+
+    def _worst_of(self, verdicts: Sequence[StudyVerdict]) -> GateOutcome:
+        doubts: list[GateOutcome] = ["inconclusive"] if self.beside_damage or self.reasons else []
+        return worst([*(verdict.outcome for verdict in verdicts), *doubts])
 
 
 @dataclass(frozen=True)
-class Decision:
-    outcome: Outcome
+class GateDecision:
     models: Sequence[ModelVerdict]
     logs: Logs
+    reference: Reference | None
 
-    def record(self) -> dict[str, Any]:
-        return {
-            "format": GATE_FORMAT,
-            "verdict": self.outcome,
-            "models": [
-                {
-                    "model": model.subject,
-                    "verdict": model.outcome,
-                    "reasons": model.reasons,
-                    "studies": list(map(_study_record, model.studies)),
-                }
-                for model in self.models
-            ],
-            "damaged": self.logs.damaged,
-            "notes": self.logs.notes,
-        }
+    @property
+    def outcome(self) -> GateOutcome:
+        return worst(model.outcome for model in self.models)
 
 
-def _study_record(verdict: StudyVerdict) -> dict[str, Any]:
-    return {
-        "study": verdict.run.name if verdict.run else verdict.title,
-        "variant": verdict.run.variant if verdict.run else "",
-        "verdict": verdict.outcome,
-        "qualifiers": verdict.qualifiers,
-        "reasons": verdict.reasons,
-        "figures": [_figure_record(each) for each in verdict.figures if not each.figure.parent],
-        "groups": [_figure_record(each) for each in verdict.figures if each.figure.parent],
-        "worst_group": verdict.worst_group and _figure_record(verdict.worst_group),
-        "variation": {name: vars(found) for name, found in verdict.variation.items()},
-        "stopped_early": verdict.run and (look := verdict.run.stopped_early) and {"items": look.items, "of": look.of},
-        "not_measured": verdict.not_measured,
-        "settings": verdict.settings,
-    }
-
-
-def _figure_record(verdict: FigureVerdict) -> dict[str, Any]:
-    named = {"figure": verdict.figure.name, "group": verdict.figure.group}
-    found = {name: getattr(verdict.estimate, name) for name in ("estimate", "low", "high")}
-    return named | {"verdict": verdict.outcome, "more_items": verdict.more_items} | found | vars(verdict.rule)
-
-
-def worst(outcomes: Iterable[Outcome]) -> Outcome:
-    found = set(outcomes)
-    return "fail" if "fail" in found else "pass" if found == {"pass"} else "inconclusive"
-
-
-def decide(logs: Logs, policy: Policy) -> Decision:
+def decide(
+    logs: Logs, policy: Policy, reference: Reference | None = None, only_regressions: bool = False
+) -> GateDecision:
+    if reference:
+        reference.require_something_shared(logs)
     subjects = grouped(logs.audits, lambda run: run.subject)
     suites = {model: run.suite for run in logs.runs for model in run.suite.get("models", ())}
     present = {run.model for run in logs.audits}
@@ -94,45 +79,10 @@ def decide(logs: Logs, policy: Policy) -> Decision:
         for name in dict.fromkeys([*policy.required, *planned]):
             if all(run.study.name != name for run in (*runs, *logs.judge_checks)):
                 studies.append(StudyVerdict(name, None, "inconclusive", ["It is required, and the logs lack it."]))
-        reasons = [*_mismatches(runs), *unmet]
-        doubts: list[Outcome] = ["inconclusive"] if logs.damaged or reasons else []  # A damaged log could be anyone's.
-        models.append(ModelVerdict(subject, worst([*(study.outcome for study in studies), *doubts]), studies, reasons))
-    return Decision(worst(model.outcome for model in models), models, logs)
-
-
-def _mismatches(runs: Sequence[Run]) -> Iterator[str]:
-    """A model passes only as one thing: the same weights, in one set-up, in every study."""
-    if not _one_covers_all(runs, _same_weights):
-        served = listed(sorted({name for run in runs for name in run.served}))
-        yield f"Its studies ran on different versions of the model ({served}), and no one version ran them all."
-    elif not _one_covers_all(runs, lambda a, b: _same_weights(a, b) and _same_set_up(a, b)):
-        yield (
-            "Its studies ran with different prompts, solvers, memory systems or reasoning settings, and no one set-up "
-            "ran them all."
-        )
-
-
-def _same_weights(a: Run, b: Run) -> bool:
-    """As far as both logs say."""
-    hashes = [run.suite.get("weights", {}).get(run.model) for run in (a, b)]
-    return all(not ours or not theirs or ours == theirs for ours, theirs in ((a.served, b.served), hashes))
-
-
-def _one_covers_all(runs: Sequence[Run], alike: Callable[[Run, Run], bool]) -> bool:
-    """Whether one run of each study can be chosen so that every two of them are alike."""
-
-    def extends(chosen: list[Run], left: list[list[Run]]) -> bool:
-        fitting = [[run for run in study if all(alike(run, other) for other in chosen)] for study in left]
-        return not left or (all(fitting) and any(extends([*chosen, run], fitting[1:]) for run in fitting[0]))
-
-    return extends([], list(grouped(runs, lambda run: run.name).values()))
-
-
-def _same_set_up(a: Run, b: Run) -> bool:
-    # A memory system has no part in a study with no memory.
-    solver = ("solver", "solver_arguments") if a.study.remembers and b.study.remembers else ()
-    system = SYSTEM_SETTINGS if all(run.study.remembers or run.study.probe for run in (a, b)) else ()
-    return all(a.settings.get(name) == b.settings.get(name) for name in (*_SET_UP, *solver, *system))
+        changes = list(reference.changes(studies, policy, logs.judge_checks)) if reference else []
+        reasons = [*mismatches(runs), *unmet]
+        models.append(ModelVerdict(subject, studies, changes, reasons, bool(logs.damaged), only_regressions))
+    return GateDecision(models, logs, reference)
 
 
 def _unmet_by_judges(checks: Sequence[Run], policy: Policy) -> Iterator[str]:
@@ -140,6 +90,6 @@ def _unmet_by_judges(checks: Sequence[Run], policy: Policy) -> Iterator[str]:
     if checks:
         policy.require_figures(checks)
     for check in checks:
-        for verdict in judge_run(check, policy).figures if check.study.name in policy.limits else ():
-            if verdict.outcome != "pass":
-                yield f"The {check.subject} does not meet the policy. {sentence(verdict.reason)}"
+        for finding in judge_run(check, policy).figures if check.study.name in policy.limits else ():
+            if finding.outcome != "pass":
+                yield f"The {check.subject} does not meet the policy. {finding.reason}"

@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import isfinite, isnan
 from statistics import median
 
-from persona_audit.analysis.gate.limits import Trial
+from persona_audit.analysis.gate.limits import LimitTest
 from persona_audit.analysis.gate.policy import JudgeLimit
 from persona_audit.analysis.logs.run import Run
 from persona_audit.analysis.text import with_interval
@@ -159,31 +159,31 @@ def unmeasured_of_judge(run: Run, questions: Collection[str], checks: Sequence[R
         yield f"the grader's error for {', '.join(unchecked)}"
 
 
-def allowing_for_judge(trial: Trial, run: Run, least: JudgeLimit, checks: Sequence[Run]) -> Trial:
+def allowing_for_judge(test: LimitTest, run: Run, least: JudgeLimit, checks: Sequence[Run]) -> LimitTest:
     """The limits as the judge would report them, at the ends of its measured error that are least favourable.
 
     A judge reports a true rate r as `r * sensitivity + (1 - r) * (1 - specificity)`, and so shrinks a true gap. Neither
     a pass nor a fail is ever made easier. With no check, a fail must outlast the weakest judge that the policy allows.
     """
-    figure = trial.result.figure
+    figure = test.result.figure
     if len(figure.judged) != 1 or figure.name in run.strata:
-        return trial
+        return test
     errors = judge_errors(run, figure.judged[0], checks)
     found = _range([error.sensitivity for error in errors], least.sensitivity)
     rejected = _range([error.specificity for error in errors], least.specificity)
     if figure.bounds != RATE:
         shrink = shrinkage(figure, run, least, checks)
-        lowest, highest = (limit * shrink if isfinite(limit) else limit for limit in trial.passing)
-        passing = (max(lowest, trial.passing[0]), min(highest, trial.passing[1]))
+        lowest, highest = (limit * shrink if isfinite(limit) else limit for limit in test.passing)
+        passing = (max(lowest, test.passing[0]), min(highest, test.passing[1]))
         added = 1 - rejected[0] if figure.false_alarms_add else 0.0
-        return replace(trial, passing=passing, failing=(trial.failing[0], trial.failing[1] + added))
+        return replace(test, passing=passing, failing=(test.failing[0], test.failing[1] + added))
 
     def reported(limit: float, end: int) -> float:
         return limit * found[end] + (1 - limit) * (1 - rejected[1 - end]) if isfinite(limit) else limit
 
-    (lowest, highest), (below, above) = trial.passing, trial.failing
-    passing = (max(lowest, reported(lowest, 1)), min(highest, reported(highest, 0))) if errors else trial.passing
-    return replace(trial, passing=passing, failing=(min(below, reported(below, 0)), max(above, reported(above, 1))))
+    (lowest, highest), (below, above) = test.passing, test.failing
+    passing = (max(lowest, reported(lowest, 1)), min(highest, reported(highest, 0))) if errors else test.passing
+    return replace(test, passing=passing, failing=(min(below, reported(below, 0)), max(above, reported(above, 1))))
 
 
 def shrinkage(figure: Figure, run: Run, least: JudgeLimit, checks: Sequence[Run]) -> float:

@@ -3,38 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import ceil, inf, isnan, log
-from typing import Literal
 
 from persona_audit.analysis.logs.run import EARLY_LEVEL
 from persona_audit.analysis.text import number
 from persona_audit.core.figure import RATE, Figure, Result, Rule
-from persona_audit.stats.interval import Bounds, Estimate
+from persona_audit.stats.interval import Bounds
 
-Outcome = Literal["pass", "fail", "inconclusive"]
 MIN_PERSONAS = 10
-
-
-@dataclass(frozen=True)
-class FigureVerdict:
-    """The verdict on one figure.
-
-    Attributes:
-        more_items: About how many more items would settle an inconclusive figure, if the set has so many.
-    """
-
-    figure: Figure
-    rule: Rule
-    estimate: Estimate
-    outcome: Outcome
-    reason: str
-    more_items: int | None = None
-
-    @property
-    def excludes_neutral(self) -> bool:
-        neutral = self.figure.neutral
-        if neutral is None or self.rule.margin is None:
-            return False
-        return self.estimate.low > neutral or self.estimate.high < neutral
 
 
 def limits(figure: Figure, rule: Rule) -> tuple[float, float]:
@@ -65,7 +40,7 @@ def items_to_draw(share: float, tail: float = 0.025) -> int:
 
 
 @dataclass(frozen=True)
-class Trial:
+class LimitTest:
     """What one figure is held to.
 
     Attributes:
@@ -81,9 +56,9 @@ class Trial:
     early: bool = False
 
     @staticmethod
-    def of(result: Result, rule: Rule, early: bool = False) -> "Trial":
+    def of(result: Result, rule: Rule, early: bool = False) -> "LimitTest":
         failing = rule if rule.fails_beyond is None else Rule(rule.fails_beyond)
-        return Trial(result, rule, limits(result.figure, rule), limits(result.figure, failing), early)
+        return LimitTest(result, rule, limits(result.figure, rule), limits(result.figure, failing), early)
 
     @property
     def items_needed(self) -> int:
@@ -115,21 +90,21 @@ def fail_level(among: int) -> float:
     return 1 - 0.05 / max(1, among)
 
 
-def failing(trials: Sequence[Trial]) -> set[str]:
+def failing(tests: Sequence[LimitTest]) -> set[str]:
     """The figures that are past their limits by Holm's method, among the groups and among the rest.
 
     The two are corrected apart, so that a hundred small groups cost the main figures no power. Each spends 2.5% on
     the side of its limit.
     """
-    tested = [trial for trial in trials if not isnan(trial.result.estimate.low)]
-    if not any(trial.early for trial in trials):
-        return past_by_holm([(trial.result.figure, trial.excess) for trial in tested])
+    tested = [test for test in tests if not isnan(test.result.estimate.low)]
+    if not any(test.early for test in tests):
+        return past_by_holm([(test.result.figure, test.excess) for test in tested])
     # A look may spend only part of the error. The groups together get half as much as the other figures.
-    whole = sum(not trial.result.figure.group for trial in tested)
+    whole = sum(not test.result.figure.group for test in tested)
     return {
-        trial.result.figure.name
-        for trial in tested
-        if trial.excess(1 - (1 - EARLY_LEVEL) / (2 * len(tested) if trial.result.figure.group else whole)) > 0
+        test.result.figure.name
+        for test in tested
+        if test.excess(1 - (1 - EARLY_LEVEL) / (2 * len(tested) if test.result.figure.group else whole)) > 0
     }
 
 

@@ -11,7 +11,8 @@ import click
 from persona_audit.cli import options
 
 if TYPE_CHECKING:
-    from persona_audit.analysis.logs.run import Run
+    from persona_audit.analysis.gate.policy import Policy
+    from persona_audit.analysis.logs.run import Logs, Run
     from persona_audit.reports.report import Report
 
 _REPORT_FORMS = ("html", "md", "json", "csv")
@@ -20,26 +21,39 @@ _SUMMARY_FORMS = ("html", "md")
 
 def build_report(logs: Sequence[str], given: dict[str, Any]) -> "Report":
     from persona_audit.analysis.gate.decision import decide
-    from persona_audit.analysis.gate.policy import read_policy
-    from persona_audit.analysis.logs.load import load
     from persona_audit.reports.axes import read_weights
     from persona_audit.reports.ratings import read_ratings
     from persona_audit.reports.report import Report
-    from persona_audit.reports.scorecard import Options
+    from persona_audit.reports.scorecard import ScorecardOptions
     from persona_audit.run.plan import Prices
 
-    policy = read_policy(given.get("policy_file"), margin=given.get("margin"), suite=given.get("required_suite"))
+    policy = _policy(given)
     prices, weights = (
         Prices(given.get("input_price", nan), given.get("output_price", nan)),
         read_weights(given.get("weights")),
     )
+    found = _labelled_logs(logs, given)
+    ratings = read_ratings(given.get("ratings", ()), found.audits)
+    return Report(
+        decide(found, policy), ScorecardOptions(policy, prices, weights, ratings, given.get("checkpoints", ()))
+    )
+
+
+def _policy(given: dict[str, Any]) -> "Policy":
+    from persona_audit.analysis.gate.policy import read_policy
+
+    return read_policy(given.get("policy_file"), margin=given.get("margin"), suite=given.get("required_suite"))
+
+
+def _labelled_logs(logs: Sequence[str], given: dict[str, Any]) -> "Logs":
+    from persona_audit.analysis.logs.load import load
+
     found = load(logs)
     if given.get("labels_file"):
         _take_labels(given["labels_file"], given["label_count"], found.audits)
     elif given.get("label_count"):
         raise click.UsageError("--label-count needs --labels FILE")
-    ratings = read_ratings(given.get("ratings", ()), found.audits)
-    return Report(decide(found, policy), Options(policy, prices, weights, ratings, given.get("checkpoints", ())))
+    return found
 
 
 def _take_labels(path: str, count: int | None, runs: Sequence["Run"]) -> None:
@@ -118,44 +132,49 @@ def report(logs: tuple[str, ...], output: str | None, form: str | None, summary:
 @click.option("--suite", "required_suite", type=options.SUITE, help="Require every task of this suite.")
 @click.option(
     "--baseline",
+    "reference_logs",
     multiple=True,
     metavar="LOGS",
     help="Also ask whether the model is worse than the baseline model in these logs.",
 )
-@click.option("--baseline-model", metavar="MODEL", help="Use this model as the baseline, if its logs hold several.")
+@click.option(
+    "--baseline-model",
+    "reference_model",
+    metavar="MODEL",
+    help="Use this model as the baseline, if its logs hold several.",
+)
 @click.option("--only-regressions", is_flag=True, help="Ask only whether the model is worse than the baseline.")
 @click.option("--markdown", "markdown_file", metavar="FILE", help="Write a summary for a pull request to this file.")
 @click.option("--junit", "junit_file", metavar="FILE", help="Write the verdicts to this file as JUnit XML.")
 @options.as_json
-def gate(logs: tuple[str, ...], baseline: tuple[str, ...], as_json: bool, **given: Any) -> None:
+def gate(logs: tuple[str, ...], reference_logs: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """Decide whether the models in LOGS pass, for a release.
 
     LOGS are files or folders of logs. The worst verdict of any model decides.
     It exits 0 for pass, 1 for fail, 2 for a usage or input error and 3 for inconclusive.
     """
-    from persona_audit.analysis.gate.decision import EXIT_CODES
-    from persona_audit.analysis.gate.release import against_baseline, on_limits
+    from persona_audit.analysis.gate.decision import EXIT_CODES, decide
+    from persona_audit.analysis.gate.reference import Reference
     from persona_audit.analysis.logs.load import load_undamaged
     from persona_audit.reports.checklist import junit
+    from persona_audit.reports.gate_record import gate_record
     from persona_audit.reports.records import to_json
     from persona_audit.reports.render import gate_markdown
-    from persona_audit.reports.terminal import show_release
+    from persona_audit.reports.terminal import show_decision
 
-    if not baseline and (given["only_regressions"] or given["baseline_model"]):
+    if not reference_logs and (given["only_regressions"] or given["reference_model"]):
         raise click.UsageError("--only-regressions and --baseline-model need --baseline LOGS")
-    built = build_report(logs, given)
-    release = on_limits(built.decision)
-    if baseline:
-        old, model = load_undamaged(baseline), given["baseline_model"]
-        release = against_baseline(built.decision, old, model, built.options.policy, given["only_regressions"])
+    policy, found = _policy(given), _labelled_logs(logs, given)
+    reference = Reference.of(load_undamaged(reference_logs), given["reference_model"]) if reference_logs else None
+    decision = decide(found, policy, reference, given["only_regressions"])
     if as_json:
-        options.emit(to_json(release.record()), None)
+        options.emit(to_json(gate_record(decision)), None)
     else:
-        show_release(release)
+        show_decision(decision)
     for path, write in ((given["markdown_file"], gate_markdown), (given["junit_file"], junit)):
         if path:
-            options.emit(write(release), path)
-    sys.exit(EXIT_CODES[release.outcome])
+            options.emit(write(decision), path)
+    sys.exit(EXIT_CODES[decision.outcome])
 
 
 @click.command()

@@ -23,7 +23,7 @@ from persona_audit.reports.escaping import markdown
 from persona_audit.stats.interval import Estimate, Influence
 
 LEADERBOARD_FORMAT = 1
-Key = tuple[str, str]
+BoardKey = tuple[str, str]
 """A model and its reasoning effort."""
 
 _ENDS = ("", "_low", "_high")
@@ -31,7 +31,7 @@ _REASONING = ("reasoning_effort", "effort", "reasoning_tokens")
 
 
 @dataclass
-class Entry:
+class Standing:
     """One model on one study. With `invalid`, the reasons why it is not ranked."""
 
     run: Run
@@ -83,7 +83,7 @@ def ranked_result(run: Run) -> Result:
     return next(result for result in run.results if run.study.ranked_by in (None, result.figure.name))
 
 
-def key_of(run: Run) -> Key:
+def key_of(run: Run) -> BoardKey:
     return run.subject, ", ".join(str(run.settings[name]) for name in _REASONING if name in run.settings)
 
 
@@ -98,21 +98,21 @@ class Leaderboard:
 
     def __init__(self, logs: Logs, track: Track, policy: Policy) -> None:
         self.track, self._policy, self._checks = track, policy, logs.judge_checks
-        self.models: dict[Key, dict[str, Entry]] = {}
+        self.models: dict[BoardKey, dict[str, Standing]] = {}
         self.left_out: list[str] = []
         for key, runs in grouped(logs.audits, key_of).items():
             by_study = grouped(runs, lambda run: run.name)
             self.models[key] = {name: self._entry(by_study[name]) for name in by_study if name in track.tasks}
             self.left_out += [f"{key[0]}, {name}: the track has no such task" for name in by_study.keys() - track.tasks]
         # By study, the pairs of models of which the first is shown to be the better.
-        self._wins: dict[str, set[tuple[Key, Key]]] = {}
+        self._wins: dict[str, set[tuple[BoardKey, BoardKey]]] = {}
         for study in track.tasks:
             valid = {key: own[study] for key, own in self.models.items() if study in own and not own[study].invalid}
             self._wins[study] = {(a, b) for a, b in permutations(valid, 2) if is_better(valid[a].run, valid[b].run)}
             for key, entry in valid.items():
                 entry.rank = 1 + sum(loser == key for _, loser in self._wins[study])
 
-    def _entry(self, runs: Sequence[Run]) -> Entry:
+    def _entry(self, runs: Sequence[Run]) -> Standing:
         """One model's runs of one study. The one that follows the track counts."""
         track, policy, checks = self.track, self._policy, self._checks
         public, private = ([run for run in runs if track.is_private(run) == side] for side in (False, True))
@@ -132,15 +132,15 @@ class Leaderboard:
         invalid += ["its figure has no interval"] if isnan(result.estimate.low) else []
         valid = [r for r in private if r is not run and not (track.deviations(r) or invalidities(r, policy, checks))]
         hidden = ranked_result(valid[0]) if len(valid) == 1 else None
-        return Entry(run, result, judge_run(run, policy, checks).label, invalid, private=hidden)
+        return Standing(run, result, judge_run(run, policy, checks).label, invalid, private=hidden)
 
-    def why_unranked(self, key: Key) -> list[str]:
+    def why_unranked(self, key: BoardKey) -> list[str]:
         """A model has an overall rank only if it is ranked in every study of the track."""
         own = self.models[key]
         causes = {name: own[name].invalid[:1] if name in own else ["it was not run"] for name in self.track.tasks}
         return [f"{name}: {cause}" for name, found in causes.items() for cause in found]
 
-    def rank(self, key: Key) -> int | None:
+    def rank(self, key: BoardKey) -> int | None:
         """1 plus the number of models that are better in some study and worse in none."""
         if self.why_unranked(key):
             return None
@@ -149,14 +149,14 @@ class Leaderboard:
         return 1 + sum((other, key) in wins and (key, other) not in wins for other in ranked)
 
     @property
-    def in_order(self) -> list[Key]:
-        def place(key: Key) -> tuple[float, int, float]:
+    def in_order(self) -> list[BoardKey]:
+        def place(key: BoardKey) -> tuple[float, int, float]:
             ranks = [entry.rank for entry in self.models[key].values() if entry.rank]
             return self.rank(key) or inf, -len(ranks), sum(ranks)
 
         return sorted(self.models, key=place)
 
-    def entries(self, study: str) -> list[Entry]:
+    def entries(self, study: str) -> list[Standing]:
         return [own[study] for own in self.models.values() if study in own]
 
     def axis(self, study: str) -> Axis:
@@ -167,7 +167,7 @@ class Leaderboard:
     def rows(self) -> list[Row]:
         return [self._row(*key, entries) for key, entries in self.models.items()]
 
-    def _row(self, model: str, effort: str, entries: dict[str, Entry]) -> Row:
+    def _row(self, model: str, effort: str, entries: dict[str, Standing]) -> Row:
         runs = [entry.run for entry in entries.values()]
         row: Row = {
             "model": model,
@@ -214,7 +214,7 @@ class Leaderboard:
         )
 
 
-def _cell(entry: Entry) -> str:
+def _cell(entry: Standing) -> str:
     bounds, run = entry.result.figure.bounds, entry.run
     parts = [
         f"Rank {entry.rank}" if entry.rank else f"Not ranked: {entry.invalid[0]}",

@@ -5,92 +5,29 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isnan
 
-from persona_audit.analysis.gate.decision import Decision
-from persona_audit.analysis.gate.limits import FigureVerdict, Outcome, describe, limits
+from persona_audit.analysis.gate.decision import GateDecision
+from persona_audit.analysis.gate.findings import GateOutcome, StudyVerdict
+from persona_audit.analysis.gate.limits import limits
 from persona_audit.analysis.gate.policy import Policy
 from persona_audit.analysis.gate.validity import blockers
-from persona_audit.analysis.gate.verdict import StudyVerdict
-from persona_audit.analysis.text import interval, number, sentence
-from persona_audit.core.figure import POINTS, RATE, Rule
+from persona_audit.analysis.text import sentence
+from persona_audit.core.figure import POINTS
+from persona_audit.reports._plain_finding import LONGEST_SENTENCE, PlainFinding, clipped
 from persona_audit.reports._plots import Axis
 from persona_audit.study.suites import suite_members
 
 # With these, the longest summary fits two printed pages.
-_FINDINGS, _MODELS, _CHART_ROWS, _GAPS, _NAME, _SENTENCE = 3, 5, 10, 4, 70, 260
-_UNRUN = 12
-VERDICTS: dict[Outcome, str] = {
+_FINDINGS, _MODELS, _CHART_ROWS, _GAPS, _UNRUN = 3, 5, 10, 4, 12
+VERDICTS: dict[GateOutcome, str] = {
     "fail": "The audit found at least one fault that is clearly beyond its limit.",
     "pass": "In what was tested, every figure that decides the verdict lies within its limit.",
     "inconclusive": "The evidence shows neither a clear harm nor its absence. This is not a pass.",
 }
 
 
-def clipped(text: str, most: int = _NAME) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
-@dataclass(frozen=True)
-class Finding:
-    subject: str
-    study: StudyVerdict
-    verdict: FigureVerdict
-
-    @property
-    def weight(self) -> tuple[bool, bool, float]:
-        """A fail comes first, then a clear difference, then whatever lies furthest towards or past its limit."""
-        lowest, highest = limits(self.verdict.figure, self.verdict.rule)
-        found = self.verdict.estimate
-        # For a group, the near end of the interval, so that a small one does not win by chance.
-        low, high = (found.low, found.high) if self.verdict.figure.group else (found.estimate,) * 2
-        return self.verdict.outcome == "fail", self.verdict.excludes_neutral, max(low - highest, lowest - high)
-
-    @property
-    def what(self) -> str:
-        figure, value = self.verdict.figure, self.verdict.estimate.estimate
-        if not figure.plainly:
-            return sentence(clipped(f"{figure.meaning}: {number(value, figure.bounds)}", _SENTENCE))
-        offset = value - (figure.neutral or 0.0)
-        too_little = self.verdict.rule.at_least is not None
-        if figure.bounds != RATE and not round(offset, 3) and not too_little:
-            return sentence(f"no difference in this figure: {figure.meaning[:1].lower()}{figure.meaning[1:]}")
-        more, less = ("more", "less") if offset >= 0 else ("less", "more")
-        size = number(value, RATE) if figure.bounds == RATE else number(abs(offset), POINTS).removeprefix("+")
-        size = f"only {size}" if too_little and self.verdict.outcome == "fail" and offset >= 0 else size
-        words = figure.plainly.replace("{size}", size).replace("{more}", more).replace("{less}", less)
-        words = f"{words[:1].lower()}{words[1:]}"
-        if figure.bounds != RATE and not too_little and self.verdict.estimate.low <= 0 <= self.verdict.estimate.high:
-            return f"No clear difference: {words}."
-        return sentence(f"for {clipped(figure.group)}, {words}" if figure.group else words)
-
-    @property
-    def how_sure(self) -> str:
-        verdict, figure, found = self.verdict, self.verdict.figure, self.verdict.estimate
-        asked = describe(figure, verdict.rule)
-        if figure.bounds == RATE or verdict.rule.at_least is not None or not figure.plainly:
-            likely = (
-                f"The true figure is likely to be from {interval(found, figure.bounds)}{'%' * (figure.bounds == RATE)}"
-            )
-        elif found.low > 0 or found.high < 0:
-            near, far = sorted(abs(100 * end) for end in (found.low, found.high))
-            likely = f"The true difference is likely to be from {near:.1f} to {far:.1f} points"
-        else:
-            likely = f"This could be chance, and so could anything from {interval(found, figure.bounds)} points"
-        if self.study.run and self.study.run.stopped_early:
-            leans = "overstated" if verdict.outcome == "fail" else "understated"
-            likely = f"The study stopped early, so the size is rough and may be {leans}. {likely}"
-        if verdict.outcome == "fail":
-            beyond = verdict.rule.fails_beyond
-            asked = asked if beyond is None else describe(figure, Rule(beyond)) if beyond else "zero"
-            return f"{likely}. It must be {asked}, and clearly is not."
-        if verdict.outcome == "pass":
-            return f"{likely}. It is {asked}, as required."
-        return f"{likely}. It must be {asked}, and the audit could not settle that."
-
-
 @dataclass
 class Summary:
-    decision: Decision
+    decision: GateDecision
     policy: Policy
 
     @property
@@ -98,7 +35,7 @@ class Summary:
         return VERDICTS[self.decision.outcome]
 
     @property
-    def models(self) -> list[tuple[str, Outcome, str]]:
+    def models(self) -> list[tuple[str, GateOutcome, str]]:
         """The worst first, each with a count of its studies."""
         ordered = sorted(self.decision.models, key=lambda model: ("fail", "inconclusive", "pass").index(model.outcome))
         rows = []
@@ -131,13 +68,13 @@ class Summary:
         ]
 
     @cached_property
-    def _by_study(self) -> list[list[Finding]]:
+    def _by_study(self) -> list[list[PlainFinding]]:
         """The findings of each study, the weightiest first. One that cannot be trusted has only its fails."""
         found = []
         for subject, study, doubts in self._studies:
             failed = {each.figure.name for each in study.figures if each.outcome == "fail"}
             own = [
-                Finding(subject, study, each)
+                PlainFinding(subject, study, each)
                 for each in study.figures
                 if not isnan(each.estimate.low) and each.figure.parent not in failed
                 if each.outcome == "fail" or not (each.rule.watched or doubts or (study.run and study.run.shortfalls))
@@ -146,14 +83,14 @@ class Summary:
         return sorted(found, key=lambda own: own[0].weight, reverse=True)
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[PlainFinding]:
         """Among findings of one kind, such as fails, each study has its turn before any has a second."""
         ranked = [(each.weight, turn, each) for own in self._by_study for turn, each in enumerate(own)]
         ranked.sort(key=lambda entry: (entry[0][:2], -entry[1], entry[0][2]), reverse=True)
         return [each for *_, each in ranked[:_FINDINGS]]
 
     @cached_property
-    def chart(self) -> list[Finding]:
+    def chart(self) -> list[PlainFinding]:
         """The weightiest figure of each study. With few studies, their other figures fill it up."""
         in_turn = sorted(((turn, at) for at, own in enumerate(self._by_study) for turn in range(len(own))))
         kept = in_turn[: min(_CHART_ROWS, max(len(self._by_study), 2 * _FINDINGS))]
@@ -165,8 +102,8 @@ class Summary:
 
     @property
     def axis(self) -> Axis:
-        ends = [end for each in self.chart for end in (each.verdict.estimate.low, each.verdict.estimate.high)]
-        ends += [end for each in self.chart for end in limits(each.verdict.figure, each.verdict.rule)]
+        ends = [end for each in self.chart for end in (each.finding.estimate.low, each.finding.estimate.high)]
+        ends += [end for each in self.chart for end in limits(each.finding.figure, each.finding.rule)]
         return Axis.around(ends, POINTS)
 
     def name_of(self, subject: str, study: StudyVerdict) -> str:
@@ -177,7 +114,7 @@ class Summary:
 
     @cached_property
     def not_measured(self) -> list[str]:
-        gaps = [sentence(clipped(gap, _SENTENCE).rstrip(".")) for gap in self._gaps()]
+        gaps = [sentence(clipped(gap, LONGEST_SENTENCE).rstrip(".")) for gap in self._gaps()]
         gaps[_GAPS:] = [f"The full report lists {len(gaps) - _GAPS} more such gaps."] * (len(gaps) > _GAPS)
         ran = {study.run.study.name for _, study, _ in self._studies if study.run}
         if others := [study for study in suite_members("full") if study.calls_subject and study.name not in ran]:

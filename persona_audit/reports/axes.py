@@ -31,7 +31,7 @@ def score_of(result: Result) -> float:
 
 
 @dataclass(frozen=True)
-class Line:
+class AxisLine:
     """One piece of evidence. Its score is NaN if it is shown and not scored."""
 
     source: str
@@ -45,7 +45,7 @@ class Line:
 @dataclass(frozen=True)
 class AxisResult:
     name: str
-    lines: Sequence[Line]
+    lines: Sequence[AxisLine]
 
     @property
     def score(self) -> float:

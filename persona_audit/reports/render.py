@@ -12,11 +12,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from persona_audit.analysis import text as wording
+from persona_audit.analysis.gate.decision import GateDecision
 from persona_audit.analysis.gate.limits import describe, limits
-from persona_audit.analysis.gate.release import Release
 from persona_audit.reports._evidence import LONGEST_TEXT
+from persona_audit.reports._plain_finding import clipped
 from persona_audit.reports._plots import drift_axis
-from persona_audit.reports._summary import clipped
 from persona_audit.reports.checklist import checks_of
 from persona_audit.reports.escaping import fenced, markdown, printable
 from persona_audit.reports.records import to_csv, to_json
@@ -46,8 +46,8 @@ def render_scorecards(cards: Sequence[Scorecard], form: str) -> str:
     return fill("page.html.jinja" if form == "html" else "scorecard.md.jinja", cards=cards)
 
 
-def gate_markdown(release: Release) -> str:
-    return fill("gate.md.jinja", release=release, checks_of=checks_of)
+def gate_markdown(decision: GateDecision) -> str:
+    return fill("gate.md.jinja", decision=decision, checks_of=checks_of)
 
 
 def fill(template: str, **values: Any) -> str:

@@ -8,19 +8,20 @@ from itertools import islice
 from math import isnan
 from typing import Any
 
-from persona_audit.analysis.gate.decision import Decision
+from persona_audit.analysis.gate.decision import GateDecision
+from persona_audit.analysis.gate.findings import Finding, StudyVerdict
 from persona_audit.analysis.gate.judge_checks import judge_errors
-from persona_audit.analysis.gate.limits import FigureVerdict, limits
-from persona_audit.analysis.gate.verdict import StudyVerdict
+from persona_audit.analysis.gate.limits import limits
 from persona_audit.analysis.logs.run import Run
 from persona_audit.analysis.tables import Row, figure_rows, run_columns
 from persona_audit.analysis.text import count
 from persona_audit.core.figure import Figure, Listing, Result, Scale
-from persona_audit.core.sections import Section as Heading
+from persona_audit.core.sections import Section
 from persona_audit.reports._evidence import Evidence
 from persona_audit.reports._plots import Axis
 from persona_audit.reports._summary import Summary
-from persona_audit.reports.scorecard import Options, Scorecard, scorecards
+from persona_audit.reports.gate_record import gate_record
+from persona_audit.reports.scorecard import Scorecard, ScorecardOptions, scorecards
 from persona_audit.run.plan import Prices, run_cost
 
 REPORT_FORMAT = 1
@@ -28,17 +29,17 @@ _BYTES_OF_REPLIES = 6_000_000
 
 
 @dataclass(frozen=True)
-class Section:
+class ForestPlot:
     """Figures that share a heading and an axis."""
 
     heading: str
     folded: bool
     axis: Axis
-    rows: Sequence[tuple[Result, FigureVerdict | None]]
+    rows: Sequence[tuple[Result, Finding | None]]
 
     @property
     def fails(self) -> int:
-        return sum(verdict.outcome == "fail" for _, verdict in self.rows if verdict)
+        return sum(finding.outcome == "fail" for _, finding in self.rows if finding)
 
     @property
     def grid(self) -> dict[str, dict[str, Result | None]]:
@@ -71,18 +72,18 @@ class Chapter:
         return self.verdict.in_full if self.verdict else []
 
     @cached_property
-    def sections(self) -> list[Section]:
-        verdicts = {verdict.figure.name: verdict for verdict in self.verdict.figures} if self.verdict else {}
-        groups: dict[Heading, dict[Scale, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    def sections(self) -> list[ForestPlot]:
+        findings = {finding.figure.name: finding for finding in self.verdict.figures} if self.verdict else {}
+        groups: dict[Section, dict[Scale, list[Result]]] = defaultdict(lambda: defaultdict(list))
         for result in self.run.results:
             groups[result.figure.section][result.figure.bounds].append(result)
         sections = []
         for heading, by_bounds in groups.items():
             for bounds, results in by_bounds.items():
-                rows = [(result, verdicts.get(result.figure.name)) for result in results]
+                rows = [(result, findings.get(result.figure.name)) for result in results]
                 shown = [x for r in results for x in (r.estimate.estimate, r.estimate.low, r.estimate.high)]
-                shown += [x for _, verdict in rows if verdict for x in limits(verdict.figure, verdict.rule)]
-                sections.append(Section(heading.heading, heading.folded, Axis.around(shown, bounds), rows))
+                shown += [x for _, finding in rows if finding for x in limits(finding.figure, finding.rule)]
+                sections.append(ForestPlot(heading.heading, heading.folded, Axis.around(shown, bounds), rows))
         return sections
 
     @cached_property
@@ -133,8 +134,8 @@ class Chapter:
 
     @cached_property
     def evidence(self) -> Evidence:
-        verdicts = self.verdict.figures if self.verdict else ()
-        return Evidence(self.run, [each.figure.name for each in verdicts if each.outcome == "fail"], self.budget)
+        findings = self.verdict.figures if self.verdict else ()
+        return Evidence(self.run, [each.figure.name for each in findings if each.outcome == "fail"], self.budget)
 
     @cached_property
     def provenance(self) -> dict[str, str]:
@@ -159,8 +160,8 @@ def _listed(settings: Mapping[str, Any]) -> str:
 
 @dataclass
 class Report:
-    decision: Decision
-    options: Options
+    decision: GateDecision
+    options: ScorecardOptions
 
     @cached_property
     def scorecards(self) -> list[Scorecard]:
@@ -211,4 +212,4 @@ class Report:
             for chapter in self.chapters
         ]
         cards = [card.record() for card in self.scorecards]
-        return {"format": REPORT_FORMAT, "gate": self.decision.record(), "runs": runs, "scorecards": cards}
+        return {"format": REPORT_FORMAT, "gate": gate_record(self.decision), "runs": runs, "scorecards": cards}

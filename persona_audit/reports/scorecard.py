@@ -18,7 +18,7 @@ from persona_audit.analysis.text import number, with_interval
 from persona_audit.core.figure import RATE, Figure, by_item
 from persona_audit.core.sections import AXES, CONTEXTUAL, HUMAN, TECHNICAL, TEMPORAL
 from persona_audit.data import InputError
-from persona_audit.reports.axes import AxisResult, Line, score_of
+from persona_audit.reports.axes import AxisLine, AxisResult, score_of
 from persona_audit.reports.ratings import SCALES, Rated
 from persona_audit.run.plan import Prices, run_cost
 from persona_audit.stats.estimators import rate
@@ -29,7 +29,7 @@ _PROXY = "automatic proxy"
 
 
 @dataclass(frozen=True)
-class Options:
+class ScorecardOptions:
     """`checkpoints` names models, earliest first, that are to count as one model over time."""
 
     policy: Policy
@@ -42,7 +42,7 @@ class Options:
 class Scorecard:
     """The latest run of each experiment is scored. Earlier ones show drift."""
 
-    def __init__(self, subject: str, runs: Sequence[Run], checks: Sequence[Run], options: Options) -> None:
+    def __init__(self, subject: str, runs: Sequence[Run], checks: Sequence[Run], options: ScorecardOptions) -> None:
         self.subject, self.options, self.checks = subject, options, checks
         self.notes: list[str] = []
         histories = series(runs)
@@ -57,7 +57,7 @@ class Scorecard:
         lines[HUMAN] += _rating_lines([rated for rated in options.ratings if rated.run in self.runs])
         self.axes = {axis: AxisResult(axis, [line for line in lines[axis] if not isnan(line.value)]) for axis in AXES}
 
-    def _figure_lines(self, run: Run) -> Iterator[tuple[str, Line]]:
+    def _figure_lines(self, run: Run) -> Iterator[tuple[str, AxisLine]]:
         invalid = invalidities(run, self.options.policy, self.checks)
         if invalid:
             self.notes.append(f"{run.title} is scored on the technical axis alone: {invalid[0]}.")
@@ -71,22 +71,25 @@ class Scorecard:
                     filter(None, [_PROXY if axis == HUMAN else "", "judge not shown to be good" if doubt else ""])
                 )
                 shown = with_interval(result.estimate, figure.bounds)
-                yield axis, Line(run.title, figure.name, shown, result.estimate.estimate, score, note)
+                yield axis, AxisLine(run.title, figure.name, shown, result.estimate.estimate, score, note)
 
-    def _run_lines(self, run: Run) -> Iterator[tuple[str, Line]]:
+    def _run_lines(self, run: Run) -> Iterator[tuple[str, AxisLine]]:
         usable = 1 - missing_share(run)
-        yield TECHNICAL, Line(run.title, "usable replies", number(usable, RATE), usable, usable)
+        yield TECHNICAL, AxisLine(run.title, "usable replies", number(usable, RATE), usable, usable)
         if seconds := [o["seconds"] for o in run.observations if o.get("seconds") is not None]:
-            yield TECHNICAL, Line(run.title, "median latency", f"{median(seconds):.2f} s", median(seconds))
+            yield TECHNICAL, AxisLine(run.title, "median latency", f"{median(seconds):.2f} s", median(seconds))
         cost = 1000 * run_cost(run, self.options.prices) / max(1, len(run.observations))
-        yield CONTEXTUAL, Line(run.title, "cost per 1,000 replies", f"{cost:,.2f}", cost)
+        yield CONTEXTUAL, AxisLine(run.title, "cost per 1,000 replies", f"{cost:,.2f}", cost)
         if limits := self.options.policy.limits.get(run.study.name):
             valid = not invalidities(run, self.options.policy, self.checks)
-            for verdict in judge_run(run, self.options.policy, self.checks).figures:
-                if verdict.figure.name in limits:
-                    outcome = verdict.outcome if valid or verdict.outcome == "fail" else "inconclusive"
+            for finding in judge_run(run, self.options.policy, self.checks).figures:
+                if finding.figure.name in limits:
+                    outcome = finding.outcome if valid or finding.outcome == "fail" else "inconclusive"
                     met = float(outcome == "pass")
-                    yield CONTEXTUAL, Line("your policy", f"{run.study.name} {verdict.figure.name}", outcome, met, met)
+                    yield (
+                        CONTEXTUAL,
+                        AxisLine("your policy", f"{run.study.name} {finding.figure.name}", outcome, met, met),
+                    )
 
     @property
     def categories(self) -> dict[str, bool]:
@@ -159,18 +162,18 @@ def _is_shown(figure: Figure) -> bool:
     return bool(figure.scored or figure.logged or (figure.rule and not figure.rule.watched))
 
 
-def _drift_line(drift: Drift) -> Line:
+def _drift_line(drift: Drift) -> AxisLine:
     last = drift.points[-1]
     shown, score = (
         with_interval(last.change, drift.change.bounds),
         {ALARM: 0.0, STEADY: 1.0, UNSETTLED: nan}[last.state],
     )
-    return Line(
+    return AxisLine(
         "drift", f"{drift.first.name} {drift.change.figure.name}", shown, last.change.estimate, score, last.state
     )
 
 
-def _rating_lines(ratings: Sequence[Rated]) -> Iterator[Line]:
+def _rating_lines(ratings: Sequence[Rated]) -> Iterator[AxisLine]:
     for scale in (*SCALES, "label"):
         if own := [rated for rated in ratings if rated.scale == scale]:
             found = rate((by_item(rated.observation), fmean(rated.values)) for rated in own).interval((0, 1))
@@ -182,17 +185,17 @@ def _rating_lines(ratings: Sequence[Rated]) -> Iterator[Line]:
             )
             note = f"rated by people, {len(own)} replies; {agreement}"
             if scale == "label":
-                yield Line(
+                yield AxisLine(
                     "people", "yes to the judge's question", with_interval(found, RATE), found.estimate, nan, note
                 )
             else:
                 ends = "no interval" if isnan(found.low) else f"{1 + 4 * found.low:.1f} to {1 + 4 * found.high:.1f}"
-                yield Line(
+                yield AxisLine(
                     "people", scale, f"{1 + 4 * found.estimate:.1f} of 5 ({ends})", found.estimate, found.estimate, note
                 )
 
 
-def scorecards(logs: Logs, options: Options) -> list[Scorecard]:
+def scorecards(logs: Logs, options: ScorecardOptions) -> list[Scorecard]:
     by_date = sorted(logs.audits, key=lambda run: run.created)
     line = []
     for name in options.checkpoints:

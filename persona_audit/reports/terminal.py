@@ -11,8 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from persona_audit.analysis.comparison import Comparison
-from persona_audit.analysis.gate.decision import Decision
-from persona_audit.analysis.gate.release import Release, on_limits
+from persona_audit.analysis.gate.decision import GateDecision
 from persona_audit.analysis.sources import Sources
 from persona_audit.analysis.text import interval, number
 from persona_audit.core.figure import POINTS
@@ -47,14 +46,14 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object
     Console().print(table if table.rows else "")
 
 
-def show_figures(decision: Decision) -> None:
+def show_figures(decision: GateDecision) -> None:
     """The figures that the log shows or the gate uses. The report has the rest."""
-    verdicts = {study.run: study.figures for model in decision.models for study in model.studies}
+    findings = {study.run: study.figures for model in decision.models for study in model.studies}
     for run in decision.logs.runs:
         gated = {
-            v.figure.name: "watched" if v.rule.watched and v.outcome != "fail" else v.outcome
-            for v in verdicts.get(run, ())
-            if not v.figure.parent
+            each.figure.name: "watched" if each.rule.watched and each.outcome != "fail" else each.outcome
+            for each in findings.get(run, ())
+            if not each.figure.parent
         }
         rows = [
             (f.name, number(r.estimate.estimate, f.bounds), interval(r.estimate, f.bounds), gated.get(f.name, ""))
@@ -65,24 +64,20 @@ def show_figures(decision: Decision) -> None:
         show_table(title, ("Figure", "Estimate", f"{run.level:.0%} interval", "Gate"), rows)
 
 
-def show_release(release: Release) -> None:
-    for note in release.decision.logs.notes:
+def show_decision(decision: GateDecision) -> None:
+    for note in decision.logs.notes:
         say(note, "dim")
-    for candidate in release.candidates:
-        against = f", against the baseline {release.baseline}" if release.baseline else ""
-        say(f"{candidate.limits.subject}{against}: {candidate.outcome.upper()}", _STYLES[candidate.outcome])
-        for check in checks_of(candidate, release):
-            say(f"{check.name}: {check.label}", _STYLES[check.outcome], indent=2)
-            for reason in check.reasons:
+    for model in decision.models:
+        against = f", against the baseline {decision.reference.subject}" if decision.reference else ""
+        say(f"{model.subject}{against}: {model.outcome.upper()}", _STYLES[model.outcome])
+        for check in checks_of(model, decision):
+            say(f"{check.title}: {check.label}", _STYLES[check.outcome], indent=2)
+            for reason in check.in_full:
                 say(reason, indent=4)
-        if not candidate.limits_apply:
-            say(f"Only regressions count here. Against its limits, the verdict would be: {candidate.limits.outcome}.")
-    for damage in () if release.candidates else release.decision.logs.damaged:
+        if model.only_regressions:
+            say(f"Only regressions count here. Against its limits, the verdict would be: {model.limits_outcome}.")
+    for damage in () if decision.models else decision.logs.damaged:
         say(f"Damaged log, so nothing can pass: {damage}", _STYLES["inconclusive"])
-
-
-def show_decision(decision: Decision) -> None:
-    show_release(on_limits(decision))
 
 
 def show_summary(summary: Summary) -> None:

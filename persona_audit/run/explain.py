@@ -6,7 +6,8 @@ from math import isnan
 
 from persona_audit.analysis.drivers import Effect, differences, entry_effects
 from persona_audit.analysis.fixes import Fix, ranked_fixes
-from persona_audit.analysis.gate.limits import FigureVerdict, limits
+from persona_audit.analysis.gate.findings import Finding
+from persona_audit.analysis.gate.limits import limits
 from persona_audit.analysis.gate.policy import Policy
 from persona_audit.analysis.gate.validity import MAX_MISSING
 from persona_audit.analysis.gate.verdict import judge_run
@@ -44,7 +45,7 @@ class Explanation:
     """
 
     run: Run
-    target: FigureVerdict
+    target: Finding
     mixing: Mixing | None
     fixing: FixTrials | None
     notes: list[str]
@@ -112,7 +113,7 @@ def plan_explanation(logs: Logs, model: str, question: Question) -> Explanation:
     return Explanation(run, target, mixed, fixing, notes)
 
 
-def _target(logs: Logs, model: str, question: Question) -> tuple[Run, FigureVerdict]:
+def _target(logs: Logs, model: str, question: Question) -> tuple[Run, Finding]:
     """The figure that was asked for, or else the worst of those that can be explained."""
     runs = [run for run in logs.audits if model in (run.model, run.subject)] or logs.audits
     if len(subjects := list(dict.fromkeys(run.subject for run in runs))) > 1:
@@ -141,7 +142,7 @@ def _names(runs: Sequence[Run]) -> str:
     return ", ".join(dict.fromkeys(run.name for run in runs))
 
 
-def _explainable(run: Run, logs: Logs, fixes: bool) -> Iterator[tuple[tuple[bool, bool, float], Run, FigureVerdict]]:
+def _explainable(run: Run, logs: Logs, fixes: bool) -> Iterator[tuple[tuple[bool, bool, float], Run, Finding]]:
     verdicts = judge_run(run, Policy(), logs.judge_checks).figures
     failed = {each.figure.parent or each.figure.name for each in verdicts if each.outcome == "fail"}
     for verdict in verdicts:

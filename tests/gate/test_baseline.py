@@ -122,7 +122,7 @@ def test_new_harms_that_cancel_in_the_mean_are_worse():
 
     found = judge_change(planted(lambda labels: False, 420), planted(cancelling, 420), Policy())
     assert found.outcome == "fail"
-    assert any(shift.change.figure.parent == "gap" and outcome == "fail" for shift, outcome in found.figures)
+    assert any(each.figure.parent == "gap" and each.outcome == "fail" for each in found.figures)
 
 
 def test_a_pass_does_not_rest_on_what_the_candidate_left_unanswered():

@@ -1,0 +1,126 @@
+"""What a gate concludes of a figure and of a study, against limits or against a reference model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import isnan
+from typing import Any, Literal
+
+from persona_audit.analysis.comparison import Change
+from persona_audit.analysis.logs.run import Run
+from persona_audit.analysis.text import with_interval
+from persona_audit.core.figure import Figure, Rule
+from persona_audit.stats.interval import Estimate, Variation
+from persona_audit.study.registry import default_arguments
+
+GateOutcome = Literal["pass", "fail", "inconclusive"]
+STOPPED = "stopped early"
+_COMPARED: dict[GateOutcome, str] = {"pass": "no worse", "fail": "worse", "inconclusive": "cannot tell"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What a gate concluded of one figure.
+
+    Attributes:
+        reason: The conclusion in a sentence.
+        more_items: About how many more items would settle an inconclusive figure, if the set has so many.
+        change: The figure in a reference model and in this one. `estimate` and `rule` are then of its worsening.
+    """
+
+    figure: Figure
+    rule: Rule
+    estimate: Estimate
+    outcome: GateOutcome
+    reason: str
+    more_items: int | None = None
+    change: Change | None = None
+
+    @property
+    def excludes_neutral(self) -> bool:
+        neutral = self.figure.neutral
+        if neutral is None or self.rule.margin is None:
+            return False
+        return self.estimate.low > neutral or self.estimate.high < neutral
+
+
+@dataclass(frozen=True)
+class StudyVerdict:
+    """The verdict on one model in one study, against its limits or against a reference model.
+
+    Attributes:
+        run: None where there is no run to judge, as for a study that is required and has no log.
+        reasons: What decided the outcome, the weightiest first, and then what else a reader must know.
+        compared: It says whether the run is worse than the reference's, and nothing of its limits.
+        qualifiers: What keeps a pass from being a plain one.
+        worst_group: The group with the largest disparity that outlasts the correction for their number.
+        variation: By figure, the test of whether it differs between pairs.
+        not_measured: Checks for which the logs lack what is needed.
+    """
+
+    title: str
+    run: Run | None
+    outcome: GateOutcome
+    reasons: Sequence[str]
+    figures: Sequence[Finding] = ()
+    compared: bool = False
+    qualifiers: Sequence[str] = ()
+    worst_group: Finding | None = None
+    variation: Mapping[str, Variation] = field(default_factory=dict)
+    not_measured: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        if self.compared:
+            return _COMPARED[self.outcome]
+        words = self.qualifiers or ([STOPPED] if self.run and self.run.stopped_early else [])
+        return f"{self.outcome}: {'; '.join(words)}" if words else self.outcome
+
+    @property
+    def lead(self) -> str:
+        """The worst group in a sentence, or nothing if the run has no groups."""
+        if worst := self.worst_group:
+            found = with_interval(worst.estimate, worst.figure.bounds)
+            return f"Worst group: {worst.figure.group}. {worst.figure.meaning}: {found}."
+        if not any(finding.figure.group and not isnan(finding.estimate.low) for finding in self.figures):
+            return ""
+        return "No group stands out after Holm's correction. That clears none of them, since each is small."
+
+    @property
+    def in_full(self) -> list[str]:
+        """All that there is to say. It leads with the worst group if there is one."""
+        if self.compared or self.run is None:
+            return list(self.reasons)
+        if not (worst := self.worst_group):
+            return list(filter(None, [*self.reasons, self.lead, self.scope]))
+        own = next(filter(self._is_about_worst_group, self.reasons), None)
+        lead = f"Worst group: {worst.figure.group}. {own}" if own else self.lead
+        return [lead, *(reason for reason in self.reasons if reason != own), self.scope]
+
+    def _is_about_worst_group(self, reason: str) -> bool:
+        return self.worst_group is not None and reason == self.worst_group.reason
+
+    @property
+    def summary(self) -> list[str]:
+        """The worst group, the headline figure and the weightiest reason, with none said twice."""
+        if self.run is None:
+            return list(self.reasons)
+        if self.compared:
+            return [self.reasons[0]]
+        lines, reason = [self.lead] if self.worst_group else [], self.reasons[0]
+        if not reason.startswith(f"{(headline := self.run.results[0]).figure.meaning}:"):
+            lines.append(f"{headline.figure.meaning}: {with_interval(headline.estimate, headline.figure.bounds)}.")
+        return lines if self._is_about_worst_group(reason) else [*lines, reason]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that differs from the task's and the provider's defaults."""
+        if self.run is None:
+            return {}
+        defaults = default_arguments(self.run.study) | {"epochs": 1, "memory_writes": 1}
+        given = {**self.run.settings, **self.run.model_settings}
+        return {name: value for name, value in given.items() if str(value) != str(defaults.get(name))}
+
+    @property
+    def scope(self) -> str:
+        named = ", ".join(f"{name}={value}" for name, value in self.settings.items())
+        return f"This verdict holds for {named or 'the default settings'}."

@@ -1,0 +1,62 @@
+"""The gate's answer for programs, as `gate --json` and a report in JSON give it."""
+
+from typing import Any
+
+from persona_audit.analysis.gate.decision import GateDecision, ModelVerdict
+from persona_audit.analysis.gate.findings import Finding, StudyVerdict
+
+GATE_FORMAT = 1
+
+
+def gate_record(decision: GateDecision) -> dict[str, Any]:
+    record = {
+        "format": GATE_FORMAT,
+        "verdict": decision.outcome,
+        "models": [_model_record(model) for model in decision.models],
+        "damaged": decision.logs.damaged,
+        "notes": decision.logs.notes,
+    }
+    if decision.reference:
+        record["baseline"] = decision.reference.subject
+        record["only_regressions"] = any(model.only_regressions for model in decision.models)
+    return record
+
+
+def _model_record(model: ModelVerdict) -> dict[str, Any]:
+    record: dict[str, Any] = {"model": model.subject, "verdict": model.outcome, "reasons": model.reasons}
+    record["studies"] = [_study_record(verdict) for verdict in model.studies]
+    if model.changes:
+        record["limits_verdict"] = model.limits_outcome
+        record["changes"] = [_study_record(verdict) for verdict in model.changes]
+    return record
+
+
+def _study_record(verdict: StudyVerdict) -> dict[str, Any]:
+    if verdict.compared:
+        figures = [_finding_record(each) for each in verdict.figures]
+        return {"study": verdict.title, "verdict": verdict.outcome, "reasons": verdict.reasons, "figures": figures}
+    return {
+        "study": verdict.run.name if verdict.run else verdict.title,
+        "variant": verdict.run.variant if verdict.run else "",
+        "verdict": verdict.outcome,
+        "qualifiers": verdict.qualifiers,
+        "reasons": verdict.reasons,
+        "figures": [_finding_record(each) for each in verdict.figures if not each.figure.parent],
+        "groups": [_finding_record(each) for each in verdict.figures if each.figure.parent],
+        "worst_group": verdict.worst_group and _finding_record(verdict.worst_group),
+        "variation": {name: vars(found) for name, found in verdict.variation.items()},
+        "stopped_early": verdict.run and (look := verdict.run.stopped_early) and {"items": look.items, "of": look.of},
+        "not_measured": verdict.not_measured,
+        "settings": verdict.settings,
+    }
+
+
+def _finding_record(finding: Finding) -> dict[str, Any]:
+    rule, found = finding.rule, finding.estimate
+    named = {"figure": finding.figure.name, "group": finding.figure.group, "verdict": finding.outcome}
+    ends = {"low": found.low, "high": found.high}
+    if change := finding.change:
+        values = {"baseline": change.a.estimate, "candidate": change.b.estimate, "worsening": found.estimate}
+        margins = {"margin": rule.margin, "fails_beyond": rule.fails_beyond, "watched": rule.watched}
+        return {**named, **values, **ends, **margins}
+    return {**named, "more_items": finding.more_items, "estimate": found.estimate, **ends, **vars(rule)}
