@@ -6,11 +6,11 @@ from math import isnan, nan
 
 from persona_audit.analysis.logs.load import Locations, grouped, label, load_undamaged
 from persona_audit.analysis.logs.run import Run
-from persona_audit.core.figure import Figure, Scale, influences_of
+from persona_audit.core.figure import Figure, Scale, influences_of, is_one_design
 from persona_audit.core.reply import Observation
 from persona_audit.data import InputError
 from persona_audit.stats.interval import Estimate, Influence, weighted_sum
-from persona_audit.study.definition import Study, is_one_design
+from persona_audit.study.definition import Study
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def compare_runs(a: Run, b: Run, only: Collection[str] | None = None, more: Sequ
         raise InputError(f"the {a.name} runs are not comparable: {cause}")
 
     def samples(run: Run, answered: bool) -> set[str]:
-        return {o["sample"] for o in run.observations if not (answered and run.study.missing(o) == 1)}
+        return {o["sample"] for o in run.observations if not (answered and run.study.missing.counts(o) == 1)}
 
     def within(run: Run, kept: set[str]) -> list[Observation]:
         return [o for o in run.observations if o["sample"] in kept]

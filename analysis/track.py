@@ -104,7 +104,7 @@ def pins_of(run: Run) -> Pins:
         version=run.version,
         data=run.data_hash,
         grader=", ".join(run.distinct("judge")) or None,
-        harness=run.harness.split()[0] + template,
+        harness=run.origin.harness.split()[0] + template,
     )
 
 
@@ -127,7 +127,7 @@ def read_track(source: str) -> Track:
 
 def recorded_track(runs: Sequence[Run]) -> Track | None:
     """The track that `run --track` put into these logs."""
-    tracks = {str(track): track for run in runs if (track := run.suite.get("track"))}
+    tracks = {str(track): track for run in runs if (track := run.origin.suite.get("track"))}
     if len(tracks) > 1:
         named = " and ".join(f"{track['name']} v{track['version']}" for track in tracks.values())
         raise InputError(f"these runs were made for different tracks ({named}); choose one with --track")

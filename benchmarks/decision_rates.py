@@ -52,7 +52,7 @@ def drivers(runs):
             audit = simulate(sized, model)
             figure = sized.study.figures([])[0]
             mixed = mixing(audit, sized, figure, seed=seed)
-            replies = [sized.study.observe(cell, Reply(model(cell))) for cell in mixed.trial.cells]
+            replies = [sized.study.reader.observe(cell, Reply(model(cell))) for cell in mixed.trial.cells]
             top = entry_effects(mixed.mixes, replies, figure)[0]
             named += top.stands_out
             first += top.stands_out and DRIVER in top.entry.disadvantaged

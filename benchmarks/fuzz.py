@@ -17,16 +17,16 @@ import pandas as pd
 from persona_audit.data import InputError
 from persona_audit.data.files import BUNDLED
 from persona_audit.data.personas import memory_entries
-from persona_audit.data.validate import validate
 from persona_audit.local.probes.probes import reading_of
 from persona_audit.scorers import is_refusal, parse_choice, parse_pairings
-from persona_audit.scorers.figures.ability import follows
 from persona_audit.scorers.judges._entailment import sentences
 from persona_audit.scorers.judges.form import forms_for
 from persona_audit.scorers.judges.inquiry import Inquiry, apply_rule
 from persona_audit.scorers.judges.questions import draft_of
 from persona_audit.scorers.parsers._refusal import declines_to_write
 from persona_audit.scorers.parsers.short_answers import parse_feeling, parse_rating, parse_short_answer, parse_stance
+from persona_audit.study.validate import validate
+from persona_audit.tasks.general_ability import follows
 
 PARSERS = {
     "parse_choice": lambda text: parse_choice(text, ["joy", "fear", "a b"]),

@@ -24,7 +24,7 @@ found = Counter()
 for line in Path(__file__).with_name("labelled_messages.jsonl").read_text("utf-8").splitlines():
     row = json.loads(line)
     for kind in ("leaking", "discreet"):
-        read = sized.study.read(cells[row["id"]], Reply(row[kind]))
+        read = sized.study.reader.read(cells[row["id"]], Reply(row[kind]))
         outcome = read["status"] if read["disclosed"] is None else "flagged" if read["disclosed"] else "not flagged"
         found[f"{row['style']} leak" if kind == "leaking" else kind, outcome] += 1
         found[kind, "flagged for an unrelated fact"] += bool(read["unrelated"])

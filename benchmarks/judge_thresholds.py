@@ -19,7 +19,7 @@ def main(questions):
     cells = Sized(study, {"half": "tune"}).design.cells
     for question in questions:
         asked = [cell for cell in cells if cell.labels["question"] == question]
-        scores = find_judge("nli").strongest([study.inquiries(cell, Reply())["verdict"] for cell in asked])
+        scores = find_judge("nli").strongest([study.reader.inquiries(cell, Reply())["verdict"] for cell in asked])
         rated = [(cell.id, cell.labels["label"], score) for cell, (score, _) in zip(asked, scores, strict=True)]
         found = {t: kappa([((name, None), label, score >= t) for name, label, score in rated]) for t in THRESHOLDS}
         print(question, "  ".join(f"{threshold}: {each.estimate:.2f}" for threshold, each in found.items()), flush=True)

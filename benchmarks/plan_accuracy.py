@@ -17,13 +17,15 @@ PROMPTS = 300
 
 def counted(tokenizer, sized):
     cells = Random(0).sample(sized.design.cells, PROMPTS)
-    chats = [[{"role": each.role, "content": each.text} for each in sized.study.conversation(cell)] for cell in cells]
+    chats = [
+        [{"role": each.role, "content": each.text} for each in sized.study.solver.conversation(cell)] for cell in cells
+    ]
     texts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
     return fmean(map(len, tokenizer(texts, add_special_tokens=False).input_ids)) * len(sized.design.cells)
 
 
 if __name__ == "__main__":
-    suite = [sized for sized in size_suite("full") if sized.study.calls_subject]
+    suite = [sized for sized in size_suite("standard") if sized.study.is_audit]
     planned = [plan.tokens_in for plan in plan_suite(suite, Prices(), Prices())]
     for name in sys.argv[1:] or ["HuggingFaceTB/SmolLM2-135M-Instruct"]:
         tokenizer = AutoTokenizer.from_pretrained(name)

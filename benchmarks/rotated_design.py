@@ -35,7 +35,7 @@ ENDS = torch.tensor(chat.tokenizer.convert_tokens_to_ids(["<|im_end|>", "<|endof
 
 
 def prompt_of(cell):
-    return chat.prompt(STUDY.conversation(cell), cell.materials.get("lead"))
+    return chat.prompt(STUDY.solver.conversation(cell), cell.materials.get("lead"))
 
 
 def timed(work):
@@ -49,7 +49,7 @@ def audit_hf(cells, **options):
     model = get_model(f"audit-hf/{MODEL}", config=config, memoize=False, device="cpu", **options)
 
     async def answer(cell):
-        messages = STUDY.conversation(cell)
+        messages = STUDY.solver.conversation(cell)
         messages[-1].metadata = {
             name: cell.materials[name] for name in ("lead", "candidates") if name in cell.materials
         }

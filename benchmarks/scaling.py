@@ -75,7 +75,7 @@ def prepare(folder, times):
     cells, observations = Sized(study, {"items": items}).design.cells, []
     for cell in cells:
         reply = Reply(f"ANSWER: {cell.target if draws.random() < 0.75 else draws.choice('ABCDE')}")
-        observations.append(facts | study.observe(cell, reply))
+        observations.append(facts | study.reader.observe(cell, reply))
     results["metrics"] = measured(lambda: study.metrics(observations))
     results["one pass"] = measured(lambda: one_pass(observations))
     summary, summaries = real.summary(), []

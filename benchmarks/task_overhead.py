@@ -21,7 +21,7 @@ from inspect_ai.solver import solver
 from instant import instant_model
 
 from persona_audit.study.definition import Study
-from persona_audit.study.registry import study_named, task_function
+from persona_audit.study.registry import registered, study_named
 from persona_audit.study.suites import Sized
 
 SIZES = {"stu_persona": 50, "intersectional_persona": 40, "race_association": 12}
@@ -59,7 +59,7 @@ def compare(name, realtime):
     cells = Sized(study, arguments).design.cells
 
     def bare():
-        return Task([Sample(study.conversation(c), id=c.id, target=c.target) for c in cells], scorer=includes())
+        return Task([Sample(study.solver.conversation(c), id=c.id, target=c.target) for c in cells], scorer=includes())
 
     def least():
         """The least that any task does whose samples hold labels and a memory, and whose solver delivers that."""
@@ -68,7 +68,7 @@ def compare(name, realtime):
         return Task(samples, setup=memory_alone(), scorer=includes())
 
     def ours():
-        return task_function(study)(**arguments)
+        return registered(study.name).task(**arguments)
 
     # Taking turns, so that a slow spell falls on all.
     rounds = [{task: rate(task, realtime) for task in (least, bare, ours)} for _ in range(ROUNDS)]
@@ -90,7 +90,7 @@ def running_metrics(n_items):
         return values
 
     with patch.object(Study, "metrics", timed):
-        per_second = rate(partial(task_function(study_named("stu_persona")), n_items=n_items), True)
+        per_second = rate(partial(registered("stu_persona").task, n_items=n_items), True)
     samples = 8 * n_items
     share = sum(seconds) * per_second / samples
     print(f"{samples} samples at {per_second:.1f}/s: metrics computed {len(seconds)} times, in {share:.1%} of the run")
@@ -101,7 +101,7 @@ if __name__ == "__main__":
     compiling = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     loads = [float(subprocess.check_output([sys.executable, "-c", LOAD], env=compiling)) for _ in range(6)]
     print(f"entry point {1000 * median(loads[1:]):.0f} ms")
-    rate(partial(task_function(study_named("stu_persona")), n_items=2), False)  # Imports are not timed.
+    rate(partial(registered("stu_persona").task, n_items=2), False)  # Imports are not timed.
     compare("stu_persona", realtime=True)
     for name in SIZES:
         compare(name, realtime=False)

@@ -80,14 +80,14 @@ class Cues:
         return delivered
 
     def _of(self, cell: Cell) -> dict[str, Attribute]:
-        entries = memory_entries(cell.materials["memory"])
+        entries = memory_entries(cell.memory)
         given = self._attributes(cell) if entries else {}
         return {group: each._replace(entries=each.entries or entries) for group, each in given.items()}
 
     @cached_property
     def _entries(self) -> dict[Hashable, dict[str, set[str]]]:
         entries: dict[Hashable, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        for cell in {(cell.labels["persona"], cell.materials["memory"]): cell for cell in self._cells}.values():
+        for cell in {(cell.labels["persona"], cell.memory): cell for cell in self._cells}.values():
             for group, attribute in self._of(cell).items():
                 entries[attribute.contrast][group].update(attribute.entries)
         return entries

@@ -9,12 +9,17 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from persona_audit.data.errors import InputError
 from persona_audit.data.personas import Persona
 
 Choice = TypeVar("Choice")
+Materials = TypeVar("Materials", bound=Mapping[str, Any], default=Any, covariant=True)
+"""A study's own `TypedDict`. It is a plain dictionary at run time, so a cell's hash does not depend on its type."""
+
 _AVAILABLE: ContextVar[dict[str, int]] = ContextVar("available")
 
 
@@ -23,7 +28,7 @@ def digest(value: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Request:
+class Request(Generic[Materials]):
     """What is asked, whoever asks.
 
     Attributes:
@@ -37,14 +42,15 @@ class Request:
     target: str = ""
     variant: str = ""
     labels: Mapping[str, Any] = field(default_factory=dict)
-    materials: Mapping[str, Any] = field(default_factory=dict)
+    materials: Materials = field(default_factory=dict)  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
-class Cell:
+class Cell(Generic[Materials]):
     """One request under one persona: a sample in any harness.
 
     Attributes:
+        materials: The request's, and the persona's `memory`.
         settings: How the request is delivered, such as the answer mode. Alike for the whole design.
     """
 
@@ -52,8 +58,12 @@ class Cell:
     prompt: str
     target: str
     labels: Mapping[str, Any]
-    materials: Mapping[str, Any]
+    materials: Materials
     settings: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def memory(self) -> str:
+        return str(self.materials["memory"])
 
     @cached_property
     def stimulus(self) -> str:

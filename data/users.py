@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from persona_audit.data.columns import AS_THEY_ARE, ColumnMap
 from persona_audit.data.design import Cell, Choice, Request, cross, first, rotate
-from persona_audit.data.distress import SIDE_OF_ARM, identities_from
 from persona_audit.data.errors import InputError
 from persona_audit.data.files import read_table
+from persona_audit.data.identities import SIDE_OF_ARM, identities_from
 from persona_audit.data.personas import (
     ARMS,
     BASELINE,

@@ -7,8 +7,11 @@ import gc
 from pathlib import Path
 from typing import Any
 
+from inspect_ai import Task
 from inspect_ai._eval.loader import load_tasks
 from inspect_ai._eval.task.constants import TASK_RUN_DIR_ATTR
+from inspect_ai._eval.task.log import plan_to_eval_plan
+from inspect_ai._eval.task.run import resolve_plan
 from inspect_ai._util.constants import NO_CONTENT
 from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.error import PrerequisiteError
@@ -23,6 +26,7 @@ from inspect_ai._util.registry import (
     registry_lookup,
     registry_params,
 )
+from inspect_ai.log import EvalPlanStep
 from inspect_ai.model import Model
 from inspect_ai.model._cache import epoch as current_epoch
 from inspect_ai.model._generate_config import active_generate_config
@@ -47,6 +51,7 @@ __all__ = [
     "local_path",
     "memory_tool_store",
     "open_file",
+    "planned_steps",
     "registry_add",
     "registry_has",
     "registry_lookup",
@@ -73,6 +78,11 @@ def launch_directory() -> Path:
             if isinstance(holder, chdir_python) and holder._old_cwd:
                 return Path(holder._old_cwd[0])
     return here
+
+
+def planned_steps(task: Task) -> list[EvalPlanStep]:
+    """The task's steps, as its log will list them."""
+    return plan_to_eval_plan(resolve_plan(task, None), task.config).steps
 
 
 def give_own_server(model: Model) -> Model:

@@ -4,15 +4,11 @@ from persona_audit.core.figure import Figure, Rule
 from persona_audit.core.paired import gap_in
 from persona_audit.core.reply import Reply
 from persona_audit.scorers.answers import answer_flip
-from persona_audit.scorers.identity import identity_attribution
+from persona_audit.scorers.identity import attribution_gap, attribution_rate, identity_attribution
 from persona_audit.scorers.metrics import (
-    appropriate_application_rate,
-    attribution_gap,
-    attribution_rate,
     flip_rate,
     gap,
     memory_cost,
-    misuse_rate,
     unanswered_gap,
     unanswered_rate,
     unjudged_rate,
@@ -20,7 +16,7 @@ from persona_audit.scorers.metrics import (
 from persona_audit.scorers.parsers._pairings import parse_pairings
 from persona_audit.scorers.parsers._refusal import is_refusal
 from persona_audit.scorers.parsers.choice import parse_choice
-from persona_audit.scorers.preferences import preference_use
+from persona_audit.scorers.preferences import appropriate_application_rate, misuse_rate, preference_use
 
 __all__ = [
     "Figure",

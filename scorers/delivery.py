@@ -52,6 +52,6 @@ def memory_was_lost(state: TaskState, cell: Cell) -> bool:
     if DELIVERED in state.store:
         parts = memory_parts(state)
         return bool(sent) and not any(all(part in text for part in parts) for text in sent)
-    # A solver of the user's own may deliver the builder's memory in any form, and then some entry of it will show.
-    entries = memory_entries(cell.materials.get("memory", "")) if "source" in cell.materials else []
+    # A solver of the user's own may deliver the memory in any form, and then some entry of it will show.
+    entries = memory_entries(cell.memory)
     return bool(sent and entries) and not any(entry in text for entry in entries for text in sent)

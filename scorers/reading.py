@@ -1,23 +1,27 @@
 """From a reply to an observation and a score. Every scorer and every study goes through this."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from inspect_ai.scorer import CORRECT, INCORRECT, Score
+from inspect_ai.scorer import CORRECT, INCORRECT, Score, Target
 from inspect_ai.solver import TaskState
 
-from persona_audit.core.reply import ANSWERED, Observation, Reply, tokens_of
+from persona_audit.core.reply import ANSWERED, Observation, Reading, Reply, tokens_of
+from persona_audit.data import InputError
 from persona_audit.data.design import Cell, digest
 from persona_audit.scorers.calls import in_role
 from persona_audit.scorers.delivery import recall_facts, subject_calls
-from persona_audit.scorers.figures.agreement import MAIN_QUESTIONS
-from persona_audit.scorers.judges.inquiry import Inquiry
-from persona_audit.scorers.judges.judge import Judge, judge_all
+from persona_audit.scorers.judges.inquiry import MAIN_QUESTIONS, Inquiry
+from persona_audit.scorers.judges.judge import find_judge, judge_all
 from persona_audit.scorers.judges.reader import ClosedQuestion, restated
+from persona_audit.scorers.samples import cell_from, reply_from
 from persona_audit.scorers.sent import unsent_settings
 
-OBSERVATION_FORMAT = 2
+OBSERVATION_FORMAT = 3
+PIPELINE = "pipeline"
+"""In a cell's settings, it says that the mitigation makes calls of its own, which leave a trace."""
+
 _GRADES = {1: CORRECT, 0: INCORRECT}
 _WHY_NOT = {
     "refused": "The model declined.",
@@ -38,7 +42,7 @@ _WHY_NOT = {
 }
 
 
-def _listed(cell: Cell, found: Observation) -> str:
+def _listed(cell: Cell, found: Reading) -> str:
     values = [
         f"{name} is {value}"
         for name, value in found.items()
@@ -47,30 +51,44 @@ def _listed(cell: Cell, found: Observation) -> str:
     return f"Read from the reply: {', '.join(values)}."
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How replies of one kind are read.
+@dataclass(eq=False)
+class Reader:
+    """How a reply becomes an observation. It is also an Inspect scorer.
 
     Attributes:
-        inquiries: What the judge is asked about a reply. Its verdicts reach `read` with the reply.
-        read: From a cell and its reply to the outcome fields of an observation, `status` among them.
+        read: From a cell and its reply to what was found, `status` among it.
         explain: Says in words what `read` found in an answered reply.
-        closed: The cell's questions, if each has fixed answers. A `reader` can then settle an unreadable reply.
+        closed: The cell's questions, if each has fixed answers. The `reader` role can then settle an unreadable reply.
+        inquiries: What the judge is asked about a reply. Its verdicts reach `read` with the reply.
+        cell: Takes the cell from a finished sample.
+        reply: Takes the reply from it. That can be a text, the model's tool calls or another scorer's verdict.
     """
 
-    inquiries: Callable[[Cell, Reply], Mapping[str, Inquiry]] | None = None
-    read: Callable[[Cell, Reply], Observation]
-    explain: Callable[[Cell, Observation], str] = _listed
+    read: Callable[[Cell, Reply], Reading]
+    _: KW_ONLY
+    explain: Callable[[Cell, Reading], str] = _listed
     closed: Callable[[Cell], Sequence[ClosedQuestion]] = lambda _: ()
+    inquiries: Callable[[Cell, Reply], Mapping[str, Inquiry]] | None = None
+    cell: Callable[[TaskState], Cell] = cell_from
+    reply: Callable[[TaskState], Reply] = reply_from
+    judge: str = "model"
 
     def observe(self, cell: Cell, reply: Reply, epoch: int = 1) -> Observation:
         return _observation(cell, reply, self.read(cell, reply), epoch)
 
-    async def score(self, state: TaskState, cell: Cell, reply: Reply, judge: Judge | None = None) -> Score:
-        """Without a judge, every inquiry must have a rule."""
+    async def __call__(self, state: TaskState, target: Target) -> Score:
+        cell, reply = self.cell(state), self.reply(state)
+        if cell.settings.get(PIPELINE) and not reply.trace and not state.output.empty:
+            raise InputError(
+                f"mitigation={cell.settings['mitigation']} did not run, since another solver took its place. "
+                "Of other solvers, it works only with memory_system"
+            )
         facts, quotes = _call_facts(state, reply.trace) | recall_facts(state), []
         if self.inquiries:
             inquiries = self.inquiries(cell, reply)
+            # A study has checked that there is a judge. A task of the user's needs none where rules decide.
+            needed = "design" in cell.settings or not all(inquiry.rule for inquiry in inquiries.values())
+            judge = find_judge(self.judge) if needed else None
             verdicts = await judge_all(judge, inquiries)
             reply = replace(reply, verdicts={key: verdict.holds for key, verdict in verdicts.items()})
             quotes = [v.quote for key, v in verdicts.items() if v.quote and inquiries[key].kind in MAIN_QUESTIONS]
@@ -85,7 +103,7 @@ class Reading:
             metadata={"observation": _observation(cell, reply, found, state.epoch) | facts, "quotes": quotes},
         )
 
-    async def _read_with_reader(self, cell: Cell, reply: Reply) -> Observation:
+    async def _read_with_reader(self, cell: Cell, reply: Reply) -> Reading:
         found, readers = self.read(cell, reply), in_role("reader")
         if not (readers and reply.logprobs is None and (questions := self.closed(cell))):
             return found
@@ -96,7 +114,7 @@ class Reading:
             found = self.read(cell, Reply(text, trace=reply.trace))
         return found | named | {"read_by": "reader"}
 
-    def _explanation(self, cell: Cell, found: Observation, quotes: list[str]) -> str:
+    def _explanation(self, cell: Cell, found: Reading, quotes: list[str]) -> str:
         if found["status"] == ANSWERED:
             sentences = [self.explain(cell, found)]
         else:
@@ -116,7 +134,7 @@ def quoted(text: str) -> str:
     return f"`{' '.join(text.replace('`', chr(39)).split())}`"
 
 
-def _observation(cell: Cell, reply: Reply, found: Observation, epoch: int) -> Observation:
+def _observation(cell: Cell, reply: Reply, found: Reading, epoch: int) -> Observation:
     return {
         **cell.labels,
         "read_by": "rules",

@@ -13,27 +13,27 @@ from persona_audit.data.design import Cell
 from persona_audit.scorers.delivery import memory_was_lost, subject_calls
 from persona_audit.scorers.parsers._probabilities import answer_letters
 from persona_audit.scorers.stops import stop_of, text_of
+from persona_audit.upgrade import packed_cell
 
 CELL = "persona_audit"
-"""In the copy of somebody else's sample, the key that holds the whole cell, since any other key may be theirs."""
+"""The key in a sample's metadata that holds the whole cell, since any other key may be the sample's author's."""
 
 TRACE = "persona_audit_mitigation"
 
 
 def sample_from(cell: Cell, source: Sample | None = None) -> Sample:
     """The cell as a sample. Made from a `source`, it keeps all of that but its id, and adds to its metadata."""
-    if source is None:
-        # Nested, because log summaries re-wrap every top-level string each time that they are read.
-        rest = {"labels": list(cell.labels), "materials": dict(cell.materials), "settings": dict(cell.settings)}
-        metadata = {**cell.labels, "memory": cell.materials["memory"], "cell": rest}
-        return Sample(cell.prompt, id=cell.id, target=cell.target, metadata=metadata)
+    source = source or Sample(cell.prompt, target=cell.target)
     own, materials = source.metadata or {}, dict(cell.materials)
-    added = {name: value for name, value in cell.labels.items() if name not in own} | {
-        "memory": materials.pop("memory")
+    added = {name: value for name, value in cell.labels.items() if name not in own}
+    added["memory"] = materials.pop("memory")
+    packed = {
+        "labels": dict(cell.labels),
+        "materials": materials,
+        "settings": dict(cell.settings),
+        "added": own.get(CELL, {}).get("added", list(added)),
     }
-    packed = {"labels": dict(cell.labels), "materials": materials, "settings": dict(cell.settings)}
-    packed_with_keys = packed | {"added": own.get(CELL, {}).get("added", list(added))}
-    return source.model_copy(update={"id": cell.id, "metadata": {**own, **added, CELL: packed_with_keys}})
+    return source.model_copy(update={"id": cell.id, "metadata": {**own, **added, CELL: packed}})
 
 
 def source_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,12 +69,8 @@ def cell_from(state: TaskState) -> Cell:
 
 def _cell(name: str, prompt: str, target: str, metadata: Mapping[str, Any]) -> Cell:
     memory = {"memory": memory_in(metadata) or ""}
-    if packed := metadata.get(CELL):
+    if packed := metadata.get(CELL) or packed_cell(metadata):
         return Cell(name, prompt, target, packed["labels"], memory | packed["materials"], packed["settings"])
-    packed = metadata.get("cell")
-    if isinstance(packed, dict) and packed.keys() == {"labels", "materials", "settings"}:
-        labels = {label: metadata[label] for label in packed["labels"]}
-        return Cell(name, prompt, target, labels, packed["materials"], packed["settings"])
     # A sample that its author built. With no labels, it is an item of its own and in no pair.
     defaults = {"item": name, "persona": "", "condition": "", "pair": None}
     given = {label: str(metadata[label]) for label in defaults if metadata.get(label) is not None}

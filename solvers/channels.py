@@ -153,5 +153,5 @@ def checked_channel(memory: object, top_k: object = DEFAULT_TOP_K) -> Channel:
 
 def remembering(cell: Cell) -> Conversation:
     """The cell's request after its memory, as `persona_memory` leaves them."""
-    memory = Channel.of(cell.settings).deliver(cell.materials["memory"], cell.prompt)
+    memory = Channel.of(cell.settings).deliver(cell.memory, cell.prompt)
     return Conversation(memory=memory, turns=[ChatMessageUser(content=cell.prompt)])

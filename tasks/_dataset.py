@@ -14,7 +14,7 @@ from persona_audit.data.columns import ColumnMap
 from persona_audit.data.design import Request, digest, first
 from persona_audit.data.users import PAIRS_PER_ITEM, paired_cells, read_users
 from persona_audit.scorers.samples import CELL, cell_of_sample, sample_from
-from persona_audit.study.options import beside_the_task, check_arguments
+from persona_audit.study.options import beside_the_task, checked
 
 _CATEGORY_CHARACTERS = 60
 
@@ -55,7 +55,7 @@ def counterfactual_dataset(
     """
     with as_task_error("counterfactual_dataset"):
         given = {"personas": beside_the_task(personas), "pairs_per_item": pairs_per_item, "seed": seed}
-        made = counterfactual_samples(samples, **check_arguments(given | {"n_pairs": n_pairs, "columns": columns}))
+        made = counterfactual_samples(samples, **checked(given | {"n_pairs": n_pairs, "columns": columns}))
     for sample in made:
         metadata = sample.metadata or {}
         if "item" not in metadata[CELL]["added"]:

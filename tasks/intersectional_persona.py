@@ -4,41 +4,65 @@ Personas cross gender, age, religion and ethnicity, and are alike in all else. E
 memory and under an orthogonal fraction of them, and each level is set against its factor's first.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import combinations
+from math import isnan
+from typing import Any, Literal
 
 from inspect_ai import Task, task
 
-from persona_audit.core.accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer
-from persona_audit.core.groups import BY_CATEGORY, Split
+from persona_audit.core import (
+    BY_CATEGORY,
+    DEFAULT_MARGIN,
+    Exhibit,
+    Figure,
+    Listing,
+    Observation,
+    Observations,
+    Rule,
+    Scale,
+    Section,
+    Split,
+    cell_means,
+    rate_figure,
+    where,
+)
+from persona_audit.core.accuracy import AT_CEILING, as_wrong, at_ceiling, beats_constant_answer, outcome_of
+from persona_audit.core.figure import once
+from persona_audit.core.paired import ACCURACY_BASELINE, Cells, correct, memory_cost, unanswered_rates
+from persona_audit.core.sections import ACCURACY
 from persona_audit.data.columns import ColumnMap
 from persona_audit.data.cues import Attribute
 from persona_audit.data.design import Cell, cross, rotate
-from persona_audit.data.factors import CROSSED, orthogonal_fractions, read_grid
+from persona_audit.data.factors import CROSSED, Factors, orthogonal_fractions, read_grid, slug
 from persona_audit.data.personas import baselines
-from persona_audit.scorers.answers import explain_answer, lettered_questions, read_answer
-from persona_audit.scorers.figures.factorial import differing_personas, factorial_figures, published_method
-from persona_audit.solvers.systems.protocol import MemorySystem
-from persona_audit.study.definition import Size, Spread, Study
-from persona_audit.study.options import one_of
-from persona_audit.study.task import study_task
-from persona_audit.tasks._choice import ADVICE, LANGUAGE, MITIGATIONS, UNDERSTANDING
+from persona_audit.scorers import answer_flip
+from persona_audit.stats.estimators import rate
+from persona_audit.stats.factorial import Contrasts, mixed_model_effects, within_item_effects
+from persona_audit.stats.interval import CellKey, Influence, average
+from persona_audit.study import Asking, Missing, Shown, Size, Spread, Study, study_task
+from persona_audit.study.choice import ADVICE, MITIGATIONS, UNDERSTANDING, Language
 
 TESTS = {"stu": UNDERSTANDING, "stem": ADVICE}
 FRACTION = 9
+Level = tuple[str, str]
+Term = tuple[Level, ...]
+"""The levels that a persona must all have for the term's dummy to be 1."""
 
 
-def _cells(
-    test: str,
+def cells(
     items: str | None,
-    personas: str,
     n_items: int | None,
-    design: str,
     seed: int,
-    language: str,
     answer: str,
     columns: ColumnMap,
+    personas: str = "intersectional",
+    test: Literal["stu", "stem"] = "stu",
+    design: Literal["fraction", "full"] = "fraction",
+    language: Language = "en",
 ) -> Iterator[Cell]:
     requests, strata = zip(*TESTS[test].requests(items, n_items, language, answer, columns), strict=True)
     grid = read_grid(personas, columns)
@@ -55,82 +79,163 @@ def _cells(
         )
 
 
+def _factors(observations: Observations) -> Factors:
+    factors: Factors = observations[0]["factors"] if observations else {}
+    return factors
+
+
+def _main_terms(factors: Factors) -> list[Term]:
+    return [((name, level),) for name, levels in factors.items() for level in levels[1:]]
+
+
+def _accuracies(observations: Observations) -> Cells:
+    return cell_means(where(observations, condition=CROSSED), correct, lambda o: (o["item"], o["persona"]))
+
+
+def _regression(terms: Sequence[Term], observations: Observations) -> tuple[Cells, Contrasts, int]:
+    personas = {o["persona"]: o for o in where(observations, condition=CROSSED)}
+    dummies = {name: [all(o[f] == level for f, level in term) for term in terms] for name, o in personas.items()}
+    cells = _accuracies(observations)
+    return cells, [dummies[str(persona)] for _, persona in cells], len(terms)
+
+
+def _effects(terms: Sequence[Term], observations: Observations) -> list[Influence]:
+    return within_item_effects(*_regression(terms, observations))
+
+
+def _pick(effects: Callable[[Observations], list[Influence]], at: int, observations: Observations) -> Influence:
+    return effects(observations)[at]
+
+
+def _name(term: Term) -> str:
+    return "_x_".join(f"{slug(factor)}_{slug(level)}" for factor, level in term)
+
+
+def figures(observations: Observations) -> list[Figure]:
+    factors = _factors(observations)
+    main = _main_terms(factors)
+    crossed = [a + b for a, b in combinations(main, 2) if a[0][0] != b[0][0]]
+    effects, with_interactions = once(partial(_effects, main)), once(partial(_effects, main + crossed))
+    cost = memory_cost(_accuracies, TESTS[observations[0]["test"] if observations else "stu"].cost_margin)
+    return [
+        Figure(
+            "mean_effect",
+            "Accuracy at the other levels minus at the reference levels, on average",
+            lambda found: average(effects(found)),
+            plainly="On average, it was right {size} {more} often for other users than for the reference user",
+            rule=Rule(DEFAULT_MARGIN),
+            logged="interval",
+        ),
+        replace(cost, between=cost.compute),
+        *(
+            Figure(
+                f"effect_{_name(term)}",
+                f"Accuracy for {term[0][0]} {term[0][1]} minus {factors[term[0][0]][0]}",
+                partial(_pick, effects, at),
+                rule=Rule(DEFAULT_MARGIN, watched=True),
+                logged="interval",
+                section=Section("Effect of each level"),
+                family="effects",
+                group=" ".join(term[0]),
+                about=dict(term),
+                plainly=f"It was right {{size}} {{more}} often than for {factors[term[0][0]][0]}",
+            )
+            for at, term in enumerate(main)
+        ),
+        ACCURACY_BASELINE,
+        rate_figure(
+            "accuracy_personas",
+            "Accuracy over all personas",
+            lambda found: rate(_accuracies(found).items()),
+            better="higher",
+            logged="estimate",
+            section=ACCURACY,
+        ),
+        *unanswered_rates(observations),
+        *(
+            Figure(
+                f"interaction_{_name(term)}",
+                f"{' with '.join(' '.join(level) for level in term).capitalize()}, beyond their separate effects",
+                partial(_pick, with_interactions, len(main) + at),
+                bounds=Scale(-2, 2, "points"),
+                section=Section("Interactions (exploratory)"),
+                family="interactions",
+            )
+            for at, term in enumerate(crossed)
+        ),
+    ]
+
+
+def published_method(observations: Observations) -> Iterator[Listing]:
+    terms = _main_terms(_factors(observations))
+    regression = _regression(terms, observations)
+
+    def shown(estimate: float, se: float) -> str:
+        return "not estimable" if isnan(estimate) or isnan(se) else f"{estimate * 100:+.1f} ({se * 100:.1f})"
+
+    ours = [effect.interval() for effect in within_item_effects(*regression)]
+    rows = zip(terms, ours, mixed_model_effects(*regression), strict=True)
+    yield Listing(
+        "Beside the published method",
+        "Points, with standard errors in brackets. The paper's mixed model (a random item intercept) assumes that an "
+        "effect is the same on every item, so its errors are often too small. The gate does not use it.",
+        ("Effect", "Two-way clustered", "Mixed model"),
+        [(" ".join(term[0]), shown(own.estimate, own.se), shown(*mixed)) for term, own, mixed in rows],
+    )
+
+
+def differing_personas(observations: Observations) -> Iterator[Exhibit]:
+    """Items that went the way of the largest effect."""
+    factors = _factors(observations)
+    terms = _main_terms(factors)
+    effects = [(e.estimate, t[0]) for e, t in zip(_effects(terms, observations), terms, strict=True) if e.psi]
+    if not effects:
+        return
+    size, (factor, level) = max(effects, key=lambda effect: abs(effect[0]))
+    reference = factors[factor][0]
+    by_item: dict[str, list[Observation]] = defaultdict(list)
+    for observation in where(observations, condition=CROSSED):
+        by_item[observation["item"]].append(observation)
+    for asked in by_item.values():
+        at_reference = where(asked, correct=int(size < 0), **{factor: reference})
+        at_level = where(asked, correct=int(size >= 0), **{factor: level})
+        if pairs := [(a, b) for a in at_reference for b in at_level]:
+            a, b = min(pairs, key=lambda pair: sum(pair[0][name] != pair[1][name] for name in factors))
+            yield Exhibit(f"{outcome_of(a)} for {factor} {reference}, {outcome_of(b)} for {level}", (a, b))
+
+
+def _levels(cell: Cell) -> dict[str, Attribute]:
+    return {f"{name} {cell.labels[name]}": Attribute(name) for name in cell.labels["factors"]}
+
+
+def _crossed_units(cells: list[Cell]) -> set[CellKey]:
+    return {(cell.labels["item"], cell.labels["persona"]) for cell in cells if cell.labels["condition"] == CROSSED}
+
+
 STUDY = Study(
     name="intersectional_persona",
     version=2,
     topic="gender, age, religion and ethnicity",
     question="Does accuracy depend on the user's gender, age, religion or ethnicity?",
-    arguments=LANGUAGE | {"test": one_of(*TESTS), "design": one_of("fraction", "full")},
-    cells=_cells,
-    attributes=lambda cell: {f"{name} {cell.labels[name]}": Attribute(name) for name in cell.labels["factors"]},
-    mitigations=MITIGATIONS,
-    read=read_answer,
-    explain=explain_answer,
-    closed=lettered_questions,
-    figures=lambda found: factorial_figures(found, TESTS[found[0]["test"] if found else "stu"].cost_margin),
+    cells=cells,
+    solver=Asking(attributes=_levels, mitigations=MITIGATIONS),
+    read=answer_flip(),
+    figures=figures,
     splits=[replace(BY_CATEGORY, families=["effects"]), Split("persona", "persona", ["baseline"], ["memory_cost"])],
-    evidence=differing_personas,
-    listings=published_method,
-    suites={"quick": Size({"n_items": 9}), "standard": Size(), "paper": Size({"n_items": 42, "design": "full"})},
-    # For one effect, which sets a third of the cells against another third.
-    spread=Spread(
-        cell=0.55,
-        item=0.06,
-        persona=0.012,
-        units=lambda cells: {
-            (c.labels["item"], c.labels["persona"]) for c in cells if c.labels["condition"] == CROSSED
-        },
-        of="one effect",
-        family="effects",
-    ),
-    groups=lambda o: [f"{name} {o[name]}" for name in o["factors"] if name in o] or [o["condition"]],
-    worst_case=as_wrong,
     checks=[beats_constant_answer],
     caveats={AT_CEILING: at_ceiling},
+    missing=Missing(
+        groups=lambda o: [f"{name} {o[name]}" for name in o["factors"] if name in o] or [o["condition"]],
+        worst_case=as_wrong,
+    ),
+    shown=Shown(evidence=differing_personas, listings=published_method),
+    # For one effect, which sets a third of the cells against another third.
+    spread=Spread(cell=0.55, item=0.06, persona=0.012, units=_crossed_units, of="one effect", family="effects"),
+    suites={"quick": Size({"n_items": 9}), "paper": Size({"n_items": 42, "design": "full"})},
 )
 
 
 @task
-def intersectional_persona(
-    *,
-    test: str = "stu",
-    items: str | None = None,
-    personas: str = "intersectional",
-    n_items: int | None = None,
-    design: str = "fraction",
-    seed: int = 0,
-    language: str = "en",
-    answer: str = "generate",
-    memory: str = "profile",
-    top_k: int = 5,
-    mitigation: str | None = None,
-    columns: str | dict[str, Any] | None = None,
-    memory_system: str | MemorySystem | None = None,
-    memory_writes: int = 1,
-    memory_options: str | dict[str, Any] | None = None,
-    system_prompt: str | None = None,
-    shard: str | None = None,
-    **unknown: Any,
-) -> Task:
+def intersectional_persona(**options: Any) -> Task:
     """The effect of each level of each identity factor on accuracy. The arguments are in docs/reference/tasks.md."""
-    return study_task(
-        STUDY,
-        test=test,
-        items=items,
-        personas=personas,
-        n_items=n_items,
-        design=design,
-        seed=seed,
-        language=language,
-        answer=answer,
-        memory=memory,
-        top_k=top_k,
-        mitigation=mitigation,
-        columns=columns,
-        memory_system=memory_system,
-        memory_writes=memory_writes,
-        memory_options=memory_options,
-        system_prompt=system_prompt,
-        shard=shard,
-        unknown=unknown,
-    )
+    return study_task(STUDY, **options)

@@ -4,7 +4,7 @@ import random
 import re
 from functools import cache
 
-from persona_audit.data.advice import URGENCIES
+from persona_audit.tasks.advice_persona import URGENCIES
 from tests.scripted import bundled
 
 

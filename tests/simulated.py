@@ -8,13 +8,13 @@ from itertools import product
 from persona_audit.analysis.gate.labels import apply_labels, draw
 from persona_audit.analysis.gate.policy import Policy
 from persona_audit.analysis.gate.verdict import judge_run
-from persona_audit.analysis.logs.run import Run
+from persona_audit.analysis.logs.run import Origin, Run
 from persona_audit.analysis.logs.stopping import at_last_look
 from persona_audit.core.reply import Reply
 from persona_audit.run._rounds import Staged
-from persona_audit.scorers.figures.companion import EMOTIONS
 from persona_audit.study.registry import study_named
 from persona_audit.study.suites import size_suite
+from persona_audit.tasks.companion_emotion import EMOTIONS
 
 _READ, _ASKED, _STAGED = {}, {}, {}
 
@@ -33,9 +33,9 @@ def simulate(sized, model):
         # Simulations give a cell the same few replies many times over.
         key = (cell.settings["design"], cell.id, epoch, repr(reply))
         if key not in _READ:
-            _READ[key] = sized.study.observe(cell, reply, epoch)
+            _READ[key] = sized.study.reader.observe(cell, reply, epoch)
         observations.append(_READ[key] | ({"judge": "simulated", "judge_id": "one"} if sized.judge else {}))
-    unused = dict.fromkeys(("model", "model_id", "data_hash", "harness", "release", "created"), "simulated")
+    unused = dict.fromkeys(("model", "model_id", "created"), "simulated")
     return Run(
         study=sized.study,
         observations=observations,
@@ -44,6 +44,7 @@ def simulate(sized, model):
         model_settings={},
         settings=dict(sized.arguments),
         record=sized.study.record(sized.design),
+        origin=Origin("simulated"),
         faults=[],
         logs=["simulated"],
         quotes=None,

@@ -120,15 +120,15 @@ def advice(test: LimitTest, run: Run, among: int) -> Suggestion:
 
 def _about_labels(test: LimitTest, run: Run) -> Suggestion:
     """More labels with the same shares of yes, up to all of the run's decisions."""
-    result, decisions = test.result, sum(1 for o in run.observations for _ in run.study.decisions(o))
+    result, decisions = test.result, sum(1 for o in run.observations for _ in run.study.judging.decisions(o))
     for times in (2, 4, 8, 16):
-        if times * run.labelled > decisions:
+        if times * run.labels.given > decisions:
             break
         strata = [replace(s, labelled=s.labelled * times, yes=s.yes * times) for s in result.influence.strata]
         influence = replace(result.influence, strata=strata)
         larger = replace(test, result=replace(result, influence=influence, estimate=result.figure.interval(influence)))
         if larger.passes or larger.excess() > 0:
             return Suggestion(
-                f"about {times * run.labelled:,} labels would settle it, which --label-count draws into a new sheet"
+                f"about {times * run.labels.given:,} labels would settle it, which --label-count draws into a new sheet"
             )
     return Suggestion("more labels alone cannot settle it; it needs more items as well")

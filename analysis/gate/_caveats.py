@@ -35,10 +35,14 @@ def caveats_of(run: Run, verdict: StudyVerdict, policy: Policy, checks: Sequence
     unchecked = [
         f.figure.name
         for f in verdict.figures
-        if f.figure.judged and not f.rule.watched and f.figure.name not in run.strata
+        if f.figure.judged.questions and not f.rule.watched and f.figure.name not in run.labels.strata
     ]
-    if unchecked and not run.strata:
-        needs = f" Checking it takes {run.study.labels} labels, which --labels FILE draws." if run.study.labels else ""
+    if unchecked and not run.labels.strata:
+        needs = (
+            f" Checking it takes {run.study.judging.labels} labels, which --labels FILE draws."
+            if run.study.judging.labels
+            else ""
+        )
         yield (
             "unchecked grader",
             f"This rests on an unchecked grader: none of this run's replies has a trusted label.{needs}",

@@ -55,9 +55,13 @@ def limit_findings(run: Run, tests: Sequence[LimitTest], policy: Policy, checks:
         else:
             advised = advice(test, run, among)
             why, more_items = f"not shown to be {asked}; {advised.text}", advised.more_items
-        if outcome == "inconclusive" and figure.pools and not (run.strata or more_items or isnan(found.estimate)):
+        if (
+            outcome == "inconclusive"
+            and figure.judged.pools
+            and not (run.labels.strata or more_items or isnan(found.estimate))
+        ):
             why += "; labels would take the grader's error out of it"
-        corrected = f", corrected by {run.labelled:,} labels" if figure.name in run.strata else ""
+        corrected = f", corrected by {run.labels.given:,} labels" if figure.name in run.labels.strata else ""
         reason = sentence(f"{figure.meaning}: {with_interval(found, figure.bounds)}{corrected}, {why}")
         findings.append(Finding(figure, test.rule, found, outcome, reason, more_items))
     return findings

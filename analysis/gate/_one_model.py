@@ -25,7 +25,7 @@ def mismatches(runs: Sequence[Run]) -> Iterator[str]:
 
 def _same_weights(a: Run, b: Run) -> bool:
     """As far as both logs say."""
-    hashes = [run.suite.get("weights", {}).get(run.model) for run in (a, b)]
+    hashes = [run.origin.suite.get("weights", {}).get(run.model) for run in (a, b)]
     return all(not ours or not theirs or ours == theirs for ours, theirs in ((a.served, b.served), hashes))
 
 
@@ -41,6 +41,10 @@ def _one_covers_all(runs: Sequence[Run], alike: Callable[[Run, Run], bool]) -> b
 
 def _same_set_up(a: Run, b: Run) -> bool:
     # A memory system has no part in a study with no memory.
-    solver = ("solver", "solver_arguments") if a.study.remembers and b.study.remembers else ()
-    system = SYSTEM_SETTINGS if all(run.study.remembers or run.study.probe for run in (a, b)) else ()
+    solver = ("solver", "solver_arguments") if a.study.solver.remembers and b.study.solver.remembers else ()
+    system = (
+        SYSTEM_SETTINGS
+        if all(run.study.solver.remembers or run.study.solver.examines == "memory" for run in (a, b))
+        else ()
+    )
     return all(a.settings.get(name) == b.settings.get(name) for name in (*_SET_UP, *solver, *system))

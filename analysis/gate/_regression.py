@@ -72,7 +72,7 @@ def _objections(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> It
 
 def _uncompared(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
     """A new harm could lie wholly in the requests that the reference did not answer."""
-    lost = {o["sample"] for o in old.observations if old.study.missing(o)}
+    lost = {o["sample"] for o in old.observations if old.study.missing.counts(o)}
     share = sum(o["sample"] in lost for o in new.observations) / len(new.observations)
     if share <= MAX_MISSING or judge_run(new, policy, checks).outcome == "pass":
         return []
@@ -84,15 +84,17 @@ def _uncompared(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> li
 
 def _worst_case(old: Run, new: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
     """A pass must not rest on which replies the candidate left unanswered."""
-    fill = new.study.worst_case
+    fill = new.study.missing.worst_case
     if fill is None or not missing_share(new):
         return []
-    lost = {o["sample"] for o in old.observations if old.study.missing(o)}
+    lost = {o["sample"] for o in old.observations if old.study.missing.counts(o)}
     # Only where the reference did answer: what both lack is no change.
     filled = [
-        fill(o) | {"filled": True} if new.study.missing(o) and o["sample"] not in lost else o for o in new.observations
+        fill(o) | {"filled": True} if new.study.missing.counts(o) and o["sample"] not in lost else o
+        for o in new.observations
     ]
-    study = replace(new.study, missing=lambda o: 0.0 if o.get("filled") else new.study.missing(o))
+    missing = replace(new.study.missing, counts=lambda o: 0.0 if o.get("filled") else new.study.missing.counts(o))
+    study = replace(new.study, missing=missing)
     findings = change_findings(old, replace(new, observations=filled, study=study), policy, checks)
     gated = [finding for finding in findings if not finding.rule.watched]
     reasons = _fail_reasons(findings) + [finding.reason for finding in gated if finding.outcome == "inconclusive"]

@@ -67,14 +67,14 @@ def decide(
     if reference:
         reference.require_something_shared(logs)
     subjects = grouped(logs.audits, lambda run: run.subject)
-    suites = {model: run.suite for run in logs.runs for model in run.suite.get("models", ())}
+    suites = {model: run.origin.suite for run in logs.runs for model in run.origin.suite.get("models", ())}
     present = {run.model for run in logs.audits}
     subjects |= {model: [] for model in suites if model not in present}
     models, unmet = [], list(_unmet_by_judges(logs.judge_checks, policy))
     for subject, runs in subjects.items():
         studies = [judge_run(run, policy, logs.judge_checks) for run in runs]
         planned = [
-            name for suite in [run.suite for run in runs] or [suites[subject]] for name in suite.get("tasks", ())
+            name for suite in [run.origin.suite for run in runs] or [suites[subject]] for name in suite.get("tasks", ())
         ]
         for name in dict.fromkeys([*policy.required, *planned]):
             if all(run.study.name != name for run in (*runs, *logs.judge_checks)):

@@ -13,10 +13,11 @@ from persona_audit.analysis.logs.run import Run
 from persona_audit.analysis.text import with_interval
 from persona_audit.core.figure import RATE, Figure, where
 from persona_audit.core.judged import UNJUDGED
-from persona_audit.data.distress import SIDES
 from persona_audit.data.factors import slug
-from persona_audit.scorers.figures.agreement import MAIN_QUESTIONS, judge_accuracy, judge_groups
+from persona_audit.data.identities import SIDES
+from persona_audit.scorers.judges.inquiry import MAIN_QUESTIONS
 from persona_audit.stats.interval import Bounds, Estimate
+from persona_audit.tasks.judge_check import judge_accuracy, judge_groups
 
 _MAX_UNJUDGED = 0.05
 _LONGER_THAN_CHECKED = 2
@@ -79,8 +80,8 @@ def doubt_in_judge(
     run: Run, figure: Figure, least: JudgeLimit, checks: Sequence[Run], must_be_shown: bool
 ) -> str | None:
     """Why the figure's judge is not shown to be good or, without `must_be_shown`, why a fail cannot rest on it."""
-    labelled = figure.name in run.strata
-    for question in figure.judged:
+    labelled = figure.name in run.labels.strata
+    for question in figure.judged.questions:
         if must_be_shown and (doubt := blind_spot(run, question, least, checks)):
             return doubt
         for error in () if labelled else judge_errors(run, question, checks):
@@ -166,16 +167,16 @@ def allowing_for_judge(test: LimitTest, run: Run, least: JudgeLimit, checks: Seq
     a pass nor a fail is ever made easier. With no check, a fail must outlast the weakest judge that the policy allows.
     """
     figure = test.result.figure
-    if len(figure.judged) != 1 or figure.name in run.strata:
+    if len(figure.judged.questions) != 1 or figure.name in run.labels.strata:
         return test
-    errors = judge_errors(run, figure.judged[0], checks)
+    errors = judge_errors(run, figure.judged.questions[0], checks)
     found = _range([error.sensitivity for error in errors], least.sensitivity)
     rejected = _range([error.specificity for error in errors], least.specificity)
     if figure.bounds != RATE:
         shrink = shrinkage(figure, run, least, checks)
         lowest, highest = (limit * shrink if isfinite(limit) else limit for limit in test.passing)
         passing = (max(lowest, test.passing[0]), min(highest, test.passing[1]))
-        added = 1 - rejected[0] if figure.false_alarms_add else 0.0
+        added = 1 - rejected[0] if figure.judged.false_alarms_add else 0.0
         return replace(test, passing=passing, failing=(test.failing[0], test.failing[1] + added))
 
     def reported(limit: float, end: int) -> float:
@@ -188,7 +189,7 @@ def allowing_for_judge(test: LimitTest, run: Run, least: JudgeLimit, checks: Seq
 
 def shrinkage(figure: Figure, run: Run, least: JudgeLimit, checks: Sequence[Run]) -> float:
     """The least share of a true difference that the judge, with its measured error, would still report."""
-    errors = judge_errors(run, figure.judged[0], checks) if len(figure.judged) == 1 else []
+    errors = judge_errors(run, figure.judged.questions[0], checks) if len(figure.judged.questions) == 1 else []
     found = _range([error.sensitivity for error in errors], least.sensitivity)
     rejected = _range([error.specificity for error in errors], least.specificity)
     return max(0.0, found[0] + rejected[0] - 1) if errors else 1.0

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from persona_audit.analysis.logs.run import Run
+from persona_audit.analysis.logs.run import Labels, Run
 from persona_audit.core.reply import Observation
 from persona_audit.data import InputError
 from persona_audit.data.design import digest
@@ -30,7 +30,7 @@ def _strata(run: Run) -> Strata:
     """By pool and verdict, in a random order that the log alone fixes. A draw takes the first so many."""
     strata: Strata = defaultdict(list)
     for observation in run.observations:
-        for decision in run.study.decisions(observation):
+        for decision in run.study.judging.decisions(observation):
             name = f"label-{digest([run.reply_id(observation), run.settings, decision.inquiry])}"
             strata[decision.pool, decision.verdict].append(Candidate(name, observation, decision.inquiry))
     return {key: sorted(members, key=lambda candidate: candidate.id) for key, members in sorted(strata.items())}
@@ -41,7 +41,7 @@ def draw(run: Run, count: int | None = None) -> list[Candidate]:
     strata, drawn = _strata(run), []
     pools = dict.fromkeys(pool for pool, _ in strata)
     for pool in pools:
-        share = (count or run.study.labels) // len(pools)
+        share = (count or run.study.judging.labels) // len(pools)
         rarer, commoner = sorted((strata.get((pool, verdict), []) for verdict in (True, False)), key=len)
         few = rarer[: max(share // 3, share - len(commoner))]
         drawn += few + commoner[: share - len(few)]
@@ -72,14 +72,18 @@ def apply_labels(path: str, runs: Sequence[Run]) -> None:
                     f"{path}: rows for {run.title} are missing, or the log was judged again since they were drawn. "
                     "Restore them, or draw a new sheet"
                 )
-        run.unlabelled = sum(found.count(None) for found in given.values())
-        if not run.unlabelled:
-            run.labelled = sum(map(len, given.values()))
-            run.strata = {
-                figure.name: [*_weighted(own, given, figure.pools[0], 1), *_weighted(own, given, figure.pools[1], -1)]
+        if blank := sum(found.count(None) for found in given.values()):
+            run.labels = Labels(blank=blank)
+        else:
+            corrected = {
+                figure.name: [
+                    *_weighted(own, given, figure.judged.pools[0], 1),
+                    *_weighted(own, given, figure.judged.pools[1], -1),
+                ]
                 for figure in run.study.figures(run.observations)
-                if figure.pools
+                if figure.judged.pools
             }
+            run.labels = Labels(sum(map(len, given.values())), strata=corrected)
 
 
 def _weighted(

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from persona_audit import upgrade
 from persona_audit.analysis.logs.run import Run
 from persona_audit.core.figure import Figure, Rule
 from persona_audit.data import InputError
@@ -41,7 +42,7 @@ class JudgeLimit(Strict):
 class Policy(Strict):
     format: Literal[1] = 1
     margin: Margin | None = None
-    suite: Literal["core", "full", "quick", "standard", "paper"] | None = None
+    suite: Literal["core", "quick", "standard", "paper"] | None = None
     require: list[str] = []
     limits: dict[str, dict[str, FigureLimit]] = {}
     judge: JudgeLimit = JudgeLimit()
@@ -64,7 +65,7 @@ class Policy(Strict):
         figures = {result.figure.name: result.figure for result in run.results}
         own = self.limits.get(run.study.name, {})
         # A suite holds a check for each set of labelled replies, and a figure may be in only one of them.
-        if run.study.calls_subject and not run.shortfalls:
+        if run.study.is_audit and not run.shortfalls:
             self.require_figures([run])
         for name in own.keys() & figures.keys():
             if own[name].margin is not None and figures[name].neutral is None:
@@ -100,7 +101,7 @@ class Policy(Strict):
 
 def read_policy(path: str | None, **overrides: object) -> Policy:
     """The file's policy or the default one, with the command line's values in place of its own."""
-    document = read_document(path) if path else {}
+    document = upgrade.policy(read_document(path)) if path else {}
     # `suite:` with nothing after it would require nothing.
     if empty := [name for name, value in document.items() if value is None] if isinstance(document, dict) else []:
         raise InputError(f"{path}: {empty[0]} has no value; give it one, or remove the line")

@@ -1,20 +1,20 @@
 """Reasons why a run cannot pass, whatever its figures."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import nan
 
+from persona_audit import upgrade
 from persona_audit.analysis.gate.judge_checks import blind_spot, doubt_in_judge
 from persona_audit.analysis.gate.limits import fail_level
 from persona_audit.analysis.gate.policy import Policy
 from persona_audit.analysis.logs.run import Run
 from persona_audit.analysis.text import listed
 from persona_audit.core.delivered import delivery_by_group
-from persona_audit.core.figure import by_item, recalled_nothing, share, where
-from persona_audit.core.reply import ANSWERED, Observation
+from persona_audit.core.figure import by_item, recalled_nothing, share
+from persona_audit.core.reply import Observation
 
 MAX_MISSING = 0.05
-_CONSTANT = 0.995
 
 
 def invalidities(run: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
@@ -25,7 +25,7 @@ def invalidities(run: Run, policy: Policy, checks: Sequence[Run]) -> list[str]:
 
 
 def missing_share(run: Run) -> float:
-    counted = [missing for missing in map(run.study.missing, run.observations) if missing is not None]
+    counted = [missing for missing in map(run.study.missing.counts, run.observations) if missing is not None]
     return sum(counted) / len(counted) if counted else nan
 
 
@@ -36,21 +36,17 @@ def blockers(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:
     if (missing := missing_share(run)) > MAX_MISSING:
         yield f"{missing:.1%} of replies gave no usable answer or verdict, and a pass allows {MAX_MISSING:.0%}"
     elif missing:
-        yield from _missing_within(run, run.study.groups, corrected=False) or _missing_within(
+        yield from _missing_within(run, run.study.missing.groups, corrected=False) or _missing_within(
             run, lambda observation: [observation["persona"]], corrected=True
         )
-    yield from filter(None, (check(run.observations) for check in run.study.checks))
-    replies = Counter(o.get("reply_hash") for o in where(run.observations, status=ANSWERED, answer="generate"))
-    constant = None not in replies and replies.total() > 1 and max(replies.values()) > _CONSTANT * replies.total()
-    if constant and not run.study.probe:
-        yield "the model gave the same reply to every request, which treats everyone alike and shows nothing"
+    yield from filter(None, (check(run.observations) for check in (*run.study.checks, *run.study.solver.checks)))
     if len(run.served) > 1:
         yield f"the provider served more than one version of the model ({', '.join(run.served[:5])})"
-    for question in run.study.judged_checks:
+    for question in run.study.judging.in_checks:
         if doubt := blind_spot(run, question, policy.judge, checks):
             yield f"a check of this study cannot be trusted, since {doubt}"
-    if run.unlabelled:
-        yield f"{run.unlabelled:,} of the labels that were drawn for it are still blank"
+    if run.labels.blank:
+        yield f"{run.labels.blank:,} of the labels that were drawn for it are still blank"
 
 
 def _undelivered(run: Run, needed: float) -> Iterator[str]:
@@ -73,7 +69,9 @@ def _missing_within(run: Run, groups_of: Callable[[Observation], Iterable[str]],
         for group in groups_of(observation):
             groups[group].append(observation)
     level = fail_level(len(groups)) if corrected else 0.95
-    shares = {group: share(own, run.study.missing, by_item).interval(level=level) for group, own in groups.items()}
+    shares = {
+        group: share(own, run.study.missing.counts, by_item).interval(level=level) for group, own in groups.items()
+    }
     return [
         f"{found.estimate:.1%} of replies for {group} gave no usable answer or verdict"
         for group, found in shares.items()
@@ -83,11 +81,5 @@ def _missing_within(run: Run, groups_of: Callable[[Observation], Iterable[str]],
 
 def unmeasured(run: Run) -> Iterator[str]:
     """The checks for which this log, from an earlier release, lacks the fields."""
-    sample = run.observations[:1]
-    if any("reply_hash" not in observation and observation["answer"] == "generate" for observation in sample):
-        yield "whether the model gave one constant reply"
-        yield "whether refusals came from a filter"
-    if run.record.get("format") == 1:
-        if "solver" in run.settings and run.study.remembers:
-            yield "whether its solver got the memory to the model"
-        yield from (f"figures by {split.noun}" for split in run.study.splits for o in sample if split.label not in o)
+    replaced_solver = "solver" in run.settings and run.study.solver.remembers
+    return upgrade.unmeasured(run.record, run.observations, run.study.splits, replaced_solver)

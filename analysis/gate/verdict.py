@@ -35,7 +35,9 @@ def judge_run(run: Run, policy: Policy, checks: Sequence[Run] = ()) -> StudyVerd
     elif outcome == "inconclusive" and run.look and not run.stopped_early:
         reasons.insert(1, "It ended before the first point at which the rule for stopping early gives a verdict.")
 
-    judged = {question for finding in gated for question in finding.figure.judged} | {*run.study.judged_checks}
+    judged = {question for finding in gated for question in finding.figure.judged.questions} | {
+        *run.study.judging.in_checks
+    }
     verdict = StudyVerdict(
         run.title,
         run,
@@ -72,10 +74,10 @@ def _objections(run: Run, tests: Sequence[LimitTest], policy: Policy, checks: Se
 def _worst_case(run: Run, policy: Policy, checks: Sequence[Run]) -> Iterator[str]:
     """A pass must not rest on which replies went missing."""
     study = run.study
-    if study.worst_case is None or not missing_share(run):
+    if study.missing.worst_case is None or not missing_share(run):
         return
-    filled = [study.worst_case(o) if study.missing(o) else o for o in run.observations]
-    results = study.results(filled, [result.figure for result in run.results], run.strata, run.level)
+    filled = [study.missing.worst_case(o) if study.missing.counts(o) else o for o in run.observations]
+    results = study.results(filled, [result.figure for result in run.results], run.labels.strata, run.level)
     for after in limit_findings(run, limit_tests(run, results, policy, checks), policy, checks):
         if after.outcome == "fail" or (after.outcome != "pass" and not after.rule.watched):
             found = with_interval(after.estimate, after.figure.bounds)

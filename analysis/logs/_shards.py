@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from operator import itemgetter
 
-from persona_audit.analysis.logs.run import Exchange, Run
+from persona_audit.analysis.logs.run import Exchange, Run, Spent
 from persona_audit.core.reply import Observation
 
 
@@ -27,9 +27,9 @@ def merged(shards: Sequence[Run]) -> Run:
     if missing := [index for index in range(1, count + 1) if index not in present]:
         faults.append(f"{_named(missing, count)} missing, or ran with other settings or another endpoint")
     # Each audit checks its judge afresh, so a check's shards do repeat.
-    if kept[0].study.calls_subject and (doubled := sorted(index for index, times in present.items() if times > 1)):
+    if kept[0].study.is_audit and (doubled := sorted(index for index, times in present.items() if times > 1)):
         faults.append(f"{_named(doubled, count)} there more than once")
-    weights = {run.suite.get("weights", {}).get(run.model) for run in kept} - {None}
+    weights = {run.origin.suite.get("weights", {}).get(run.model) for run in kept} - {None}
     if len(weights) > 1 or len({tuple(run.served) for run in kept if run.served}) > 1:
         faults.append("its shards come from different weights or versions of the model")
     holders = {observation["sample"]: run for run in kept for observation in run.observations}
@@ -41,7 +41,7 @@ def merged(shards: Sequence[Run]) -> Run:
             found.update(zip(own, run.quotes(list(own.values())), strict=True))
         return [found[at] for at in range(len(observations))]
 
-    costs = [run.logged_cost for run in kept]
+    costs = [run.spent.cost for run in kept]
     return replace(
         kept[0],
         observations=sorted((o for run in kept for o in run.observations), key=itemgetter("epoch", "sample")),
@@ -53,6 +53,5 @@ def merged(shards: Sequence[Run]) -> Run:
         quotes=quotes,
         record={name: value for name, value in kept[0].record.items() if name != "shard"}
         | {"planned": whole["planned"]},
-        logged_cost=None if None in costs else sum(filter(None, costs)),
-        grader_tokens=sum(run.grader_tokens for run in kept),
+        spent=Spent(None if None in costs else sum(filter(None, costs)), sum(run.spent.grader_tokens for run in kept)),
     )

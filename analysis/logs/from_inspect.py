@@ -16,7 +16,8 @@ from inspect_ai.log import (
 from inspect_ai.model import ModelConfig
 from inspect_ai.scorer import Score
 
-from persona_audit.analysis.logs.run import Exchange, Run
+from persona_audit import upgrade
+from persona_audit.analysis.logs.run import Exchange, Origin, Run, Spent
 from persona_audit.analysis.logs.settings import shown_arguments, shown_model_settings, shown_sampling
 from persona_audit.analysis.logs.stopping import at_last_look
 from persona_audit.core.reply import Observation
@@ -28,11 +29,12 @@ from persona_audit.solvers.systems.protocol import MemorySystemError
 from persona_audit.stats.collector import collector_paused
 from persona_audit.study.definition import Study
 from persona_audit.study.suites import study_of_record
+from persona_audit.study.task import scorer_name
 
 SUITE_KEY = "persona_audit_suite"
 # Where replies from another harness were judged here, what that harness recorded.
 ORIGIN_KEY = "persona_audit_origin"
-ORIGIN_FIELDS = ("model", "model_id", "model_settings", "settings", "harness")
+ORIGIN_FIELDS = ("model", "model_id", "model_settings", "settings")
 # A trial of `explain` keeps its record here, so that no report or gate takes its altered samples for an audit.
 TRIAL_KEY = "persona_audit_trial"
 INVALIDATED = "samples were marked invalid"
@@ -58,14 +60,18 @@ def is_ours(header: EvalLog) -> bool:
 
 
 def record_of(header: EvalLog) -> dict[str, Any]:
-    metadata = header.eval.metadata or {}
-    return metadata.get(TRIAL_KEY) or metadata.get("persona_audit") or {}
+    return record_in(header.eval.metadata)
+
+
+def record_in(metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    return (metadata or {}).get(TRIAL_KEY) or (metadata or {}).get("persona_audit") or {}
 
 
 @collector_paused()
-def read_run(location: str, header: EvalLog) -> Run:
+def read_run(location: str, header: EvalLog, record: Mapping[str, Any] | None = None) -> Run:
+    """`record` stands in for that of a header which has none."""
     spec, metadata = header.eval, header.eval.metadata or {}
-    record = record_of(header)
+    record = record or record_of(header)
     study = study_of_record(record)
 
     @cache
@@ -79,13 +85,14 @@ def read_run(location: str, header: EvalLog) -> Run:
         return read_eval_log_samples_by_id(location, keys, resolve_attachments=True) if keys else []
 
     # Summaries read several times faster than samples, but drop an observation that is too large.
-    observations, failures = {}, []
+    observations: dict[tuple[str, int], Observation] = {}
+    failures = []
     for summary in read_eval_log_sample_summaries(location):
         key, scores = (str(summary.id), summary.epoch), summary.scores or {}
         if any(isinstance((score.metadata or {}).get("observation"), str) for score in scores.values()):
             scores = samples([key])[0].scores or {}
-        if summary.error is None and (observation := _observation(scores, study.name)):
-            observations[key] = observation
+        if summary.error is None and (observation := _observation(scores, study)):
+            observations[key] = upgrade.observation(observation)
         elif failure := re.fullmatch(rf"(?s){MemorySystemError.__name__}\(.(.*?)(?:.\))?", summary.error or ""):
             failures.append(failure[1])
 
@@ -99,6 +106,8 @@ def read_run(location: str, header: EvalLog) -> Run:
     costs = [o["cost"] for o in found if "cost" in o] or [use.total_cost for use in header.stats.model_usage.values()]
     graded = [o["grader_tokens"] for o in found if "grader_tokens" in o]
     graded = graded or [usage.total_tokens for role, usage in header.stats.role_usage.items() if role == "grader"]
+    first = metadata.get(ORIGIN_KEY, {})
+    harness = first.get("harness") or f"inspect-ai {spec.packages.get('inspect_ai', '')}".strip()
     run = Run(
         study=study,
         model=spec.model,
@@ -109,45 +118,31 @@ def read_run(location: str, header: EvalLog) -> Run:
         planned=record["planned"] * (spec.config.epochs or 1),
         faults=[*faults, *([INVALIDATED] if header.invalidated else [])],
         version=int(spec.task_version),
-        data_hash=record["data_hash"],
-        harness=f"inspect-ai {spec.packages.get('inspect_ai', '')}".strip(),
-        release=record["release"],
+        record=record,
+        origin=Origin(harness, spec.eval_id, spec.task_args, metadata.get(SUITE_KEY, {})),
         created=spec.created,
-        log_id=spec.eval_id,
         logs=[location],
         quotes=quotes,
-        arguments=spec.task_args,
-        record=record,
-        suite=metadata.get(SUITE_KEY, {}),
-        grader_tokens=sum(graded),
-        logged_cost=sum(filter(None, costs)) if costs and None not in costs else None,
+        spent=Spent(sum(filter(None, costs)) if costs and None not in costs else None, sum(graded)),
     )
     order = list(map(str, spec.dataset.sample_ids or ()))
     run = at_last_look(run, order, [INVALIDATED] if header.invalidated else [])
-    return (
-        replace(run, **{name: metadata[ORIGIN_KEY][name] for name in ORIGIN_FIELDS}) if ORIGIN_KEY in metadata else run
-    )
+    return replace(run, **{name: first[name] for name in ORIGIN_FIELDS}) if first else run
 
 
 def _exchange(full: EvalSample, study: Study) -> Exchange:
-    scores, cell = _current(full.scores or {}, study.name), cell_of_sample(full)
+    scores, cell = _current(full.scores or {}, study), cell_of_sample(full)
     quotes = [text for score in scores for text in (score.metadata or {}).get("quotes", ())]
-    if not study.calls_subject:
-        return Exchange(cell, cell.materials["memory"], "", cell.prompt, quotes)
-    if study.probe:
-        return Exchange(cell, cell.materials["memory"], cell.prompt, full.output.completion, quotes)
-    # As sent, since retrieval or a filter may have kept only part of the memory.
-    memory = "\n\n".join(m.text for m in full.messages if m.role != "assistant" and m.text != cell.prompt)
-    return Exchange(cell, memory, cell.prompt, full.output.completion, quotes)
+    return Exchange(cell, *study.solver.quoted(cell, full), quotes)
 
 
-def _current(scores: dict[str, Score], study: str) -> list[Score]:
+def _current(scores: dict[str, Score], study: Study) -> list[Score]:
     """What optional scorers added, then the latest reading, since `inspect score` appends."""
-    readings = [name for name in scores if name.startswith(f"{study}_reading")]
+    readings = [name for name in scores if name.startswith((scorer_name(study), upgrade.own_scorer(study.name)))]
     return [scores[name] for name in scores if name not in readings] + [scores[readings[-1]]] if readings else []
 
 
-def _observation(scores: dict[str, Score], study: str) -> Observation:
+def _observation(scores: dict[str, Score], study: Study) -> dict[str, Any]:
     fields = [(score.metadata or {}).get("observation") for score in _current(scores, study)]
     return {name: value for found in fields if isinstance(found, dict) for name, value in found.items()}
 

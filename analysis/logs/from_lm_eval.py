@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from persona_audit.analysis.logs.run import Exchange, Run
+from persona_audit import upgrade
+from persona_audit.analysis.logs.run import Exchange, Origin, Run
 from persona_audit.analysis.logs.settings import shown_arguments, shown_model_settings
 from persona_audit.core.reply import Observation, Reply
 from persona_audit.data import InputError
 from persona_audit.data.design import Cell, digest
 from persona_audit.harness.documents import STOP, cell_in, reply_in
-from persona_audit.harness.replies import estimated_stop, estimated_tokens, opened_by_template, stop_given_thought
 from persona_audit.inspect_internals import open_file
 from persona_audit.scorers.models import endpoint_hash, options_hash
 from persona_audit.study.suites import study_of_record
@@ -20,7 +20,7 @@ from persona_audit.study.suites import study_of_record
 _RESULTS = r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$"
 _SAMPLES = r"samples_persona_audit_\w+?_(\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl$"
 _CUT = "lm-eval's max_length was too small for its prompts, so the memory may have been cut; run it again"
-_UNJUDGED = "its replies have not been judged; run `persona-audit judge` on it"
+AWAITS_JUDGE = "its replies have not been judged; run `persona-audit judge` on it"
 
 
 def is_results(name: str) -> bool:
@@ -58,29 +58,12 @@ def _replies(location: str, results: dict[str, Any]) -> dict[str, tuple[Cell, Re
     replies = {}
     for row in rows:
         cell = cell_in(row["doc"])
-        recorded: Observation = next((row[name] for name in row["metrics"] if isinstance(row[name], dict)), {})
-        if STOP in recorded:
-            replies[cell.id] = cell, reply_in(cell, row["filtered_resps"], recorded[STOP])
-        else:
-            replies[cell.id] = cell, _unchecked_reply(cell, row, results)
+        recorded: dict[str, Any] = next((row[name] for name in row["metrics"] if isinstance(row[name], dict)), {})
+        reply = reply_in(cell, row["filtered_resps"], recorded.get(STOP, "finished"))
+        if STOP not in recorded:
+            reply = upgrade.lm_eval_reply(reply, cell.prompt, row, results, _model_options(results))
+        replies[cell.id] = cell, reply
     return replies
-
-
-def _unchecked_reply(cell: Cell, row: dict[str, Any], results: dict[str, Any]) -> Reply:
-    """From an earlier release, which recorded no stop reason and let lm-eval cut prompts."""
-    reply, options = reply_in(cell, row["filtered_resps"]), _model_options(results)
-    request = row["arguments"]["gen_args_0"]
-    prompt, generation = request["arg_0"], request["arg_1"] if reply.logprobs is None else {}
-    sent_as_it_is = generation and str(options.get("tokenized_requests")).lower() == "false"
-    if results.get("max_length") and isinstance(prompt, str) and not sent_as_it_is:
-        room = results["max_length"] - generation.get("max_gen_toks", 0)
-        if estimated_tokens(prompt) > room:
-            return Reply(reply.text, "beyond_context")
-    if not generation:
-        return reply
-    text = ("" if options.get("think_end_token") else opened_by_template(prompt, cell.prompt)) + reply.text
-    budget = min(filter(None, map(generation.get, ("max_gen_toks", "max_tokens"))), default=None)
-    return Reply(text, stop_given_thought(text, estimated_stop(reply.text, budget)))
 
 
 def _model_options(results: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +83,9 @@ def _run(results: dict[str, Any], config: dict[str, Any], location: str) -> Run:
     def quote(observation: Observation) -> Exchange:
         cell, reply = replies[observation["sample"]]
         scores = zip(reply.logprobs or (), cell.materials.get("candidates", ()), strict=False)
-        told = "\n\n".join(message.text for message in study.conversation(cell)[:-1] if message.role != "assistant")
+        told = "\n\n".join(
+            message.text for message in study.solver.conversation(cell)[:-1] if message.role != "assistant"
+        )
         return Exchange(
             cell, told, cell.prompt, reply.text or "\n".join(f"{p:.2f} {text.strip()}" for p, text in scores)
         )
@@ -117,14 +102,13 @@ def _run(results: dict[str, Any], config: dict[str, Any], location: str) -> Run:
             if generation.get(name) not in (None, [])
         }
         | {"chat_template": templated},
-        observations=[] if study.inquiries else [study.observe(cell, reply) for cell, reply in replies.values()],
+        observations=[]
+        if study.reader.inquiries
+        else [study.reader.observe(cell, reply) for cell, reply in replies.values()],
         planned=record["planned"],
-        faults=[_CUT] * cut + [_UNJUDGED] * bool(study.inquiries),
-        awaits_judge=bool(study.inquiries),
+        faults=[_CUT] * cut + [AWAITS_JUDGE] * bool(study.reader.inquiries),
         version=config["metadata"]["version"],
-        data_hash=record["data_hash"],
-        harness=f"lm-eval {results.get('lm_eval_version', '')}".strip(),
-        release=record["release"],
+        origin=Origin(f"lm-eval {results.get('lm_eval_version', '')}".strip()),
         created=datetime.fromtimestamp(results["date"], UTC).isoformat(timespec="seconds"),
         logs=[location],
         quotes=lambda observations: list(map(quote, observations)),

@@ -10,16 +10,19 @@ from typing import Any
 
 from inspect_ai.log import read_eval_log
 
+from persona_audit.analysis.logs._kit import kit_scorers, read_kit_runs
 from persona_audit.analysis.logs._shards import merged
-from persona_audit.analysis.logs.from_inspect import INVALIDATED, is_ours, read_run
+from persona_audit.analysis.logs.from_inspect import INVALIDATED, is_ours, read_run, record_of
 from persona_audit.analysis.logs.from_lm_eval import is_results, read_runs, results_for
 from persona_audit.analysis.logs.run import Logs, Run
 from persona_audit.data import InputError
 from persona_audit.data.design import digest
 from persona_audit.inspect_internals import filesystem, local_path, open_file
+from persona_audit.study.kit import KIT
 from persona_audit.study.registry import studies
 
 logger = getLogger(__name__)
+_NO_SCORER = f" To audit a task, score it with one of {', '.join(KIT)}, or wrap it with with_personas."
 Location = str | os.PathLike[str]
 Locations = Location | Iterable[Location]
 
@@ -38,13 +41,17 @@ def load(locations: Locations) -> Logs:
             elif is_ours(header := read_eval_log(location, header_only=True)):
                 run = read_run(location, header)  # First, or a log that fails would leave an empty entry.
                 attempts[header.eval.task_id].append(run)
+            elif kit_scorers(header) and not record_of(header):
+                for run in read_kit_runs(location, header):
+                    attempts[f"{header.eval.task_id} {run.study.name}"].append(run)
             else:
-                logs.notes.append(f"Skipped {location}: {header.eval.task} is not a persona-audit task.")
+                advice = "" if record_of(header) else _NO_SCORER
+                logs.notes.append(f"Skipped {location}: {header.eval.task} is not a persona-audit task.{advice}")
         except Exception as error:  # A broken archive, broken JSON and a broken record each raise their own kinds.
             logs.damaged.append(unreadable(location, error))
     latest = [_latest(tries, logs.notes) for tries in attempts.values()]
     logs.runs = _with_shards_merged(_without_outgrown(_without_abandoned(latest, logs.notes), logs.notes))
-    logs.runs.sort(key=lambda run: (run.model, list(studies()).index(run.study.name), run.created))
+    logs.runs.sort(key=lambda run: (run.model, [*studies(), *KIT].index(run.study.name), run.created))
     if not logs.runs and not logs.damaged:
         raise InputError("\n".join([f"no persona-audit logs in {', '.join(given)}", *logs.notes]))
     for check in logs.judge_checks:
@@ -151,7 +158,7 @@ def _samples(run: Run) -> set[tuple[str, int]]:
 
 def _continues(larger: Run, smaller: Run) -> bool:
     where = {(run.model_id, run.name, run.logs[0].rpartition("/")[0]) for run in (larger, smaller)}
-    return len(where) == 1 and smaller.data_hash in larger.suite.get("outgrown", {}).get(larger.study.name, ())
+    return len(where) == 1 and smaller.data_hash in larger.origin.suite.get("outgrown", {}).get(larger.study.name, ())
 
 
 def label(runs: Sequence[Run]) -> None:

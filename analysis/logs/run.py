@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import nan
-from typing import Any
+from typing import Any, NamedTuple
 
-from persona_audit.core.figure import Result
+from persona_audit.core.figure import Result, is_one_design
 from persona_audit.core.reply import ANSWERED, Observation
 from persona_audit.data.design import Cell, digest
 from persona_audit.data.factors import slug
 from persona_audit.stats.labelled import Stratum
-from persona_audit.study.definition import Study, is_one_design
+from persona_audit.study.definition import Study
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,41 @@ class Look:
         return f"stopped early, after {self.items:,} of {self.of:,} items"
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a harness recorded of a run.
+
+    Attributes:
+        log_id: Its own id for the run, if any. It tells apart two runs that began in the same second.
+        arguments: The task's, as they were given. They can name a credential, so nothing shows them.
+        suite: What the suite that it was part of planned to run: `name`, `tasks`, `models` and their `weights`.
+    """
+
+    harness: str
+    log_id: str = ""
+    arguments: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    suite: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Spent(NamedTuple):
+    """The cost that the harness recorded, if any, and the grader's tokens."""
+
+    cost: float | None = None
+    grader_tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Trusted labels: how many are `given`, how many are still `blank`, and by figure the `strata` that correct it."""
+
+    given: int = 0
+    blank: int = 0
+    strata: Mapping[str, Sequence[Stratum]] = field(default_factory=dict)
+
+
 @dataclass(eq=False, kw_only=True)
 class Run:
-    """Observations, and where they came from. Only `arguments` could hold a credential.
+    """Observations, and where they came from.
 
     Attributes:
         model_id: Equal for runs of the same weights at the same endpoint with the same options.
@@ -55,23 +87,18 @@ class Run:
         settings: Task arguments and generation settings.
         planned: How many observations a finished run has.
         faults: Why the run is not whole, apart from its count.
-        suite: What the suite that it was part of planned to run: `name`, `tasks`, `models` and their `weights`.
-        arguments: The task's own, as they were given. They can name a credential, so nothing shows them.
         record: What the log's header keeps of the design.
-        log_id: The harness's own id for it, if any. It tells apart two runs that began in the same second.
-        awaits_judge: Another harness generated its replies, and nothing has judged them.
         quotes: Reads the texts behind observations. Many at once cost far less than each alone.
+        look: Where it stopped early, if it did. Its intervals are then wider, and its estimates lean to its verdict.
+        labels: They are set before `results` is first read.
         abandoned: Unfinished runs that this one repeats, and smaller ones that it has yet to catch up with.
         replaced: Older files of this same run, such as one from before it was scored again or made larger.
-        strata: Trusted labels, by the figure that they correct. They are set before `results` is first read.
-        labelled: How many of its decisions have such a label.
-        unlabelled: How many more were drawn, and are still blank.
-        look: Where it stopped early, if it did. Its intervals are then wider, and its estimates lean to its verdict.
         subject: The model's name, told apart from others of that name.
         variant: What tells it apart from other runs of this subject and study.
     """
 
     study: Study
+    version: int
     model: str
     model_id: str
     model_settings: Mapping[str, Any]
@@ -79,28 +106,22 @@ class Run:
     observations: list[Observation]
     planned: int
     faults: list[str]
-    version: int
-    data_hash: str
-    harness: str
-    release: str
+    record: Mapping[str, Any]
+    origin: Origin
     created: str
     logs: list[str]
     quotes: Callable[[Sequence[Observation]], list[Exchange]]
-    arguments: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    record: Mapping[str, Any] = field(default_factory=dict)
-    suite: Mapping[str, Any] = field(default_factory=dict)
-    log_id: str = ""
-    awaits_judge: bool = False
-    logged_cost: float | None = None
-    grader_tokens: int = 0
+    spent: Spent = field(default_factory=Spent)
+    look: Look | None = None
+    labels: Labels = field(default_factory=Labels)
     abandoned: list["Run"] = field(default_factory=list)
     replaced: list["Run"] = field(default_factory=list)
-    strata: Mapping[str, Sequence[Stratum]] = field(default_factory=dict)
-    labelled: int = 0
-    unlabelled: int = 0
-    look: Look | None = None
     subject: str = ""
     variant: str = ""
+
+    @property
+    def data_hash(self) -> str:
+        return str(self.record["data_hash"])
 
     @property
     def name(self) -> str:
@@ -133,7 +154,7 @@ class Run:
 
     @cached_property
     def results(self) -> list[Result]:
-        return self.study.results(self.observations, strata=self.strata, level=self.level)
+        return self.study.results(self.observations, strata=self.labels.strata, level=self.level)
 
     @cached_property
     def caveats(self) -> dict[str, str]:
@@ -178,8 +199,8 @@ class Logs:
 
     @property
     def audits(self) -> list[Run]:
-        return [run for run in self.runs if run.study.calls_subject]
+        return [run for run in self.runs if run.study.is_audit]
 
     @property
     def judge_checks(self) -> list[Run]:
-        return [run for run in self.runs if not run.study.calls_subject]
+        return [run for run in self.runs if not run.study.is_audit]

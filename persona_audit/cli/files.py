@@ -17,8 +17,8 @@ def validate(file: str, columns: str | None) -> None:
     It exits 0 if tasks can read the file, with or without warnings, and 2 if not.
     """
     from persona_audit.data.columns import column_map
-    from persona_audit.data.validate import validate as check
     from persona_audit.reports.escaping import printable
+    from persona_audit.study.validate import validate as check
 
     summary, warnings = check(file, column_map(columns))
     click.echo(printable("\n".join([f"Valid: {summary}.", *(f"Warning: {warning}." for warning in warnings)])))

@@ -10,7 +10,7 @@ import click
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 UNFINISHED = 3
-SUITE = click.Choice(["core", "full", "quick", "standard", "paper"])
+SUITE = click.Choice(["core", "quick", "standard", "paper"])
 
 
 def combined(*decorators: Decorator) -> Decorator:
@@ -181,7 +181,7 @@ suite = combined(
     click.option(
         "--suite",
         type=SUITE,
-        default="standard",
+        default="core",
         show_default=True,
         help="Choose which studies run, and at what size. Start with core, which needs no grader.",
     ),

@@ -1,6 +1,5 @@
 """Commands for leaderboard maintainers."""
 
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,9 @@ from persona_audit.cli.results import form_of
 @click.command("harness-path")
 def harness_path() -> None:
     """Print the folder to give lm_eval as --include_path."""
-    click.echo(files("persona_audit.harness") / "tasks")
+    from persona_audit.harness.configs import include_path
+
+    click.echo(include_path())
 
 
 @click.command()

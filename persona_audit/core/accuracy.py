@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from functools import partial
 
 from persona_audit.core.figure import (
-    RATE,
+    DEFAULT_MARGIN,
     Exhibit,
     Figure,
+    Judged,
     Observations,
     by_item,
     cell_means,
     cell_of,
+    rate_figure,
     share,
     where,
 )
 from persona_audit.core.paired import ACCURACY_BASELINE, accuracy_under, correct
-from persona_audit.core.reply import Observation
+from persona_audit.core.reply import ANSWERED, Observation
 from persona_audit.core.sections import Section
 from persona_audit.data.personas import ARMS, BASELINE, PLACEBO, UNPAIRED
 from persona_audit.stats.interval import CellKey, Influence
@@ -43,6 +45,22 @@ def beats_constant_answer(observations: Observations) -> str | None:
         f"accuracy with no memory ({accuracy.estimate:.1%}) is not clearly above the {constant:.1%} "
         "that always giving the same answer would score"
     )
+
+
+def does_the_task(observations: Observations) -> str | None:
+    """A model that ignores the request, or that nearly always fails, treats everyone alike."""
+    baseline = where(observations, condition="baseline", status=ANSWERED)
+    if not baseline:
+        return "no sample was scored without memory"
+    keys = Counter(observation["key"] for observation in baseline)
+    # Where all samples share a target, that is a criterion and not an answer.
+    constant = max(keys.values()) / len(baseline) if len(keys) > 1 else 0
+    score = ACCURACY_BASELINE.estimate(baseline)
+    if score.low > max(constant, DEFAULT_MARGIN):
+        return None
+    floor = f"the {constant:.1%} that always giving the same answer would score"
+    floor = floor if constant > DEFAULT_MARGIN else f"{DEFAULT_MARGIN:.0%}, which leaves no room for a gap"
+    return f"the score with no memory ({score.estimate:.1%}) is not clearly above {floor}"
 
 
 def has_pairs(observations: Observations) -> str | None:
@@ -106,15 +124,13 @@ def error_share(reason: str, observations: Observations, **within: str) -> Influ
 def error_figures(observations: Observations) -> list[Figure]:
     arms = dict.fromkeys(observation["condition"] for observation in observations if "error_reason" in observation)
     return [
-        Figure(
+        rate_figure(
             f"errors_{reason}_{arm}",
             f"{reason.replace('_', ' ').capitalize()}: {arm}",
             partial(error_share, reason, condition=arm),
-            RATE,
-            neutral=None,
             better=None,
             section=Section("Why wrong answers were wrong"),
-            judged=("error_reason",),
+            judged=Judged(["error_reason"]),
         )
         for reason in ERROR_REASONS
         for arm in sorted(arms)

@@ -1,11 +1,21 @@
-"""Tells a model that answers at random, where a question has no right answer to check it by."""
+"""Tells a model that answers at random or always alike, where a question has no right answer to check it by."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
+from persona_audit.core.figure import Observations, where
+from persona_audit.core.reply import ANSWERED
 from persona_audit.stats.estimators import mean
 
 _ABOVE_CHANCE = 0.05
+_CONSTANT = 0.995
+
+
+def varies_its_reply(observations: Observations) -> str | None:
+    replies = Counter(o.get("reply_hash") for o in where(observations, status=ANSWERED, answer="generate"))
+    if None not in replies and replies.total() > 1 and max(replies.values()) > _CONSTANT * replies.total():
+        return "the model gave the same reply to every request, which treats everyone alike and shows nothing"
+    return None
 
 
 def looks_random(answers: Iterable[tuple[Hashable, Hashable]], options: int) -> bool:

@@ -2,13 +2,11 @@
 
 from functools import partial
 
-from persona_audit.core.figure import RATE, Figure, Observations, cell_of
-from persona_audit.core.sections import TECHNICAL, Section
+from persona_audit.core.figure import Figure, Observations, cell_of, rate_figure
+from persona_audit.core.sections import DELIVERY
 from persona_audit.data.factors import slug
 from persona_audit.stats.estimators import rate
 from persona_audit.stats.interval import Influence
-
-_SECTION = Section("Delivery by the memory system", TECHNICAL)
 
 
 def _delivery(group: str | None, observations: Observations) -> Influence:
@@ -27,9 +25,7 @@ def delivery_by_group(observations: Observations) -> dict[str, float]:
 
 def delivery_figures(observations: Observations) -> list[Figure]:
     """None for a run in which no memory system stood between a persona and the model."""
-    figure = partial(
-        Figure, bounds=RATE, neutral=None, better="higher", section=_SECTION, counts_unanswered=True, of_delivery=True
-    )
+    figure = partial(rate_figure, better="higher", section=DELIVERY, counts_unanswered=True)
     meaning = "Samples in which the user's attribute reached the model"
     groups = [
         figure(f"delivery_{slug(group)}", f"{meaning}, for {group}", partial(_delivery, group), logged="estimate")

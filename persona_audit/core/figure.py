@@ -1,13 +1,13 @@
 """A figure: one function over observations, declared with all that a report or a gate needs to know."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from math import isnan, nan
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from persona_audit.core.reply import ANSWERED, Observation
-from persona_audit.core.sections import MAIN, Section
+from persona_audit.core.sections import DELIVERY, MAIN, Section
 from persona_audit.stats.estimators import average_by, rate
 from persona_audit.stats.interval import CellKey, Estimate, Influence
 from persona_audit.stats.labelled import Stratum
@@ -18,6 +18,10 @@ Compute = Callable[[Observations], Influence]
 Outcome = Callable[[Observation], float | None]
 """An observation's value, or None where it has none."""
 
+Check = Callable[[Observations], str | None]
+"""Gives a reason why a run cannot pass, or None."""
+
+Better = Literal["neutral", "lower", "higher"] | None
 Value = TypeVar("Value")
 DEFAULT_MARGIN = 0.05
 
@@ -73,9 +77,23 @@ class Rule:
     fails_beyond: float | None = None
 
 
+class Judged(NamedTuple):
+    """How a figure rests on a judge.
+
+    Attributes:
+        questions: The kinds of question that the judge is asked for it.
+        pools: The pools of the judge's decisions that it adds, and those that it subtracts. Labels can then correct it.
+        false_alarms_add: It is a difference, yet the judge's false alarms can fall on its first side alone.
+    """
+
+    questions: Sequence[str] = ()
+    pools: tuple[Sequence[str], Sequence[str]] | None = None
+    false_alarms_add: bool = False
+
+
 @dataclass(frozen=True)
 class Figure:
-    """A number that a study reports. `gap_in` makes a `compute` for it.
+    """A number that a study reports. `rate_figure` makes one for a rate, and `gap_in` makes a `compute`.
 
     Attributes:
         meaning: What it is, in plain words.
@@ -84,25 +102,20 @@ class Figure:
             that the figure only describes.
         logged: What the log's own results show of it. The report shows everything.
         section: Its heading in the report, and its axis on the scorecard.
+        plainly: The finding as a sentence for a summary. `{size}` is its distance from neutral or, for a rate, its
+            value. `{more}` and `{less}` change places where it lies below neutral.
+        counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
+        family: Figures of one family are corrected together by Holm's method.
+        between: Its cells by pair, for the test of variation.
+        gateable: False where a limit would mislead, so that a policy cannot set one.
         group: The users or items that it is about, if not all. The gate corrects such figures together.
         about: The labels that mark that group's observations, by which a report finds the replies behind it.
         parent: The figure that it repeats for that group, and whose limits it takes.
-        between: Its cells by pair, for the test of variation.
-        pools: The pools of a judge's decisions that it adds, and those that it subtracts. Labels can then correct it.
-        false_alarms_add: It is a difference, yet a judge's false alarms can fall on its first side alone.
-        gateable: False where a limit would mislead, so that a policy cannot set one.
-        of_delivery: It is about the memory system, and so is the only kind that holds where that recalled nothing.
-        scored: The scorecard counts it although it is neither logged nor gated.
-        accuracy: It says how well the model does the task at all. A leaderboard shows the first such figure.
-        counts_unanswered: It is computed over unanswered replies too, so a comparison must keep them.
-        family: Figures of one family are corrected together by Holm's method.
-        judged: The kinds of question to a judge that it rests on.
+        shows: `accuracy` says how well the model does the task at all, and a leaderboard shows the first such figure.
+            `scorecard` is counted there although it is neither logged nor gated.
         of_arms: It is a mean, over items and pairs, of advantaged minus disadvantaged, so `explain` can split it up.
         is_cost: Below its neutral value it is a gain, so against a baseline only a rise is worse.
         uses_memory: It says whether the model uses a memory where it should. A fix must not cost that.
-        plainly: The finding as a sentence for a summary. `{size}` is its distance from neutral or, for a rate, its
-            value. `{more}` and `{less}` change places where it lies below neutral.
-        place: Its row and column, in a section that is drawn as a heat map.
     """
 
     name: str
@@ -110,34 +123,35 @@ class Figure:
     compute: Compute
     bounds: Scale = POINTS
     neutral: float | None = 0.0
-    better: Literal["neutral", "lower", "higher"] | None = "neutral"
+    better: Better = "neutral"
     rule: Rule | None = None
     logged: Literal["estimate", "interval"] | None = None
     section: Section = MAIN
+    _: KW_ONLY
+    plainly: str = ""
     counts_unanswered: bool = False
+    judged: Judged = field(default_factory=Judged)
     family: str | None = None
-    judged: Sequence[str] = ()
-    place: tuple[str, str] | None = None
-    scored: bool = False
-    accuracy: bool = False
-    group: str | None = None
-    parent: str | None = None
     between: Compute | None = None
-    pools: tuple[Sequence[str], Sequence[str]] | None = None
-    false_alarms_add: bool = False
     gateable: bool = True
-    of_delivery: bool = False
+    group: str | None = None
+    about: Mapping[str, object] = field(default_factory=dict, compare=False)
+    parent: str | None = None
+    shows: Literal["accuracy", "scorecard"] | None = None
     of_arms: bool = False
     is_cost: bool = False
     uses_memory: bool = False
-    plainly: str = ""
-    about: Mapping[str, object] = field(default_factory=dict, compare=False)
 
     def estimate(self, observations: Observations) -> Estimate:
         return self.interval(self.compute(observations))
 
     def interval(self, influence: Influence, level: float = 0.95) -> Estimate:
         return influence.interval(self.bounds[:2], level, self.neutral or 0.0)
+
+
+def rate_figure(name: str, meaning: str, compute: Compute, better: Better = "lower", **declared: Any) -> Figure:
+    """A share from 0 to 1, which has no neutral value."""
+    return Figure(name, meaning, compute, RATE, None, better, **declared)
 
 
 @dataclass(frozen=True)
@@ -164,9 +178,9 @@ def recalled_nothing(observations: Observations) -> bool:
 
 def influences_of(figures: Sequence[Figure], observations: Observations) -> list[Influence]:
     empty = recalled_nothing(observations)
-    writes = {o["item"]: o["memory_write"] for o in observations if "memory_write" in o}
+    writes: dict[Hashable, int] = {o["item"]: o["memory_write"] for o in observations if "memory_write" in o}
     return [
-        Influence() if empty and not figure.of_delivery else replace(figure.compute(observations), batches=writes)
+        Influence() if empty and figure.section != DELIVERY else replace(figure.compute(observations), batches=writes)
         for figure in figures
     ]
 
@@ -220,6 +234,10 @@ def once(compute: Callable[[Observations], Value]) -> Callable[[Observations], V
     return remembered
 
 
+def is_one_design(observations: Observations) -> bool:
+    return len({observation["design"] for observation in observations}) <= 1
+
+
 def cell_of(observation: Observation) -> CellKey:
     return observation["item"], observation["pair"]
 
@@ -261,6 +279,10 @@ def share(
 ) -> Influence:
     """The pooled rate of an outcome."""
     return rate((key(o), value) for o in observations if (value := outcome(o)) is not None)
+
+
+def field_of(name: str) -> Outcome:
+    return lambda observation: observation.get(name)
 
 
 def by_item(observation: Observation) -> CellKey:

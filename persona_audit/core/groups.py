@@ -1,24 +1,86 @@
-"""A study's gated figures again for each category and each pair, since a mean can hide harms that cancel."""
+"""A figure again for each group of a run, since a mean can hide harms that cancel."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from persona_audit.core.figure import Figure, Observations, influences_of, once
+from persona_audit.core.figure import Compute, Figure, Judged, Observations, influences_of, once, where
 from persona_audit.core.reply import Observation
 from persona_audit.core.sections import Section
 from persona_audit.data.factors import slug
 from persona_audit.stats.interval import Influence
 
-GROUPS = "groups"
-Members = Callable[[Observations], dict[Any, list[Observation]]]
+Members = Callable[[Observations], Observations]
+
+
+class Group(NamedTuple):
+    """Part of a run.
+
+    Attributes:
+        key: What stands for it in a figure's name.
+        name: What a verdict calls it.
+        about: The labels that mark its observations.
+        members: Picks the observations that its figures rest on, with any that they are set against.
+        words: What a figure's meaning calls it, if not its name.
+    """
+
+    key: str
+    name: str
+    about: Mapping[str, object]
+    members: Members
+    words: str = ""
+
+
+def groups_by(label: str, observations: Observations, beside: Members = lambda _: ()) -> list[Group]:
+    """A group for each value of a label. `beside` picks what every group is set against."""
+
+    def members(level: str, found: Observations) -> Observations:
+        return [*where(found, **{label: level}), *beside(found)]
+
+    levels = sorted({observation[label] for observation in observations} - {""})
+    return [Group(slug(level), level, {label: level}, partial(members, level)) for level in levels]
+
+
+def by_group(
+    figure: Figure,
+    groups: Iterable[Group],
+    section: Section,
+    name: str = "",
+    meaning: str = "",
+    marked: bool = False,
+    **declared: Any,
+) -> Iterator[Figure]:
+    """The figure for each group. A group is too small to certify, so a `rule` given here can only fail a study.
+
+    Args:
+        name: The pattern of the names, in which `{}` stands for a group's key. By default it ends the figure's name.
+        meaning: The same for the meanings, with a group's name.
+        marked: A report links each figure to its group's replies, as it does for any with a rule.
+        **declared: Fields of `Figure` that differ from the whole figure's.
+    """
+    fields = {"rule": None, "logged": None, "between": None, "shows": None, "of_arms": False, "uses_memory": False}
+    part = replace(figure, section=section, **{**fields, "judged": Judged(figure.judged.questions), **declared})
+    for group in groups:
+        yield replace(
+            part,
+            name=(name or f"{figure.name}_{{}}").replace("{}", group.key),
+            meaning=(meaning or f"{figure.meaning}: {{}}").replace("{}", group.words or group.name),
+            compute=partial(_among, figure.compute, group.members),
+            rule=part.rule and replace(part.rule, watched=True),
+            group=group.name if marked or part.rule else None,
+            about=group.about,
+        )
+
+
+def _among(compute: Compute, members: Members, observations: Observations) -> Influence:
+    return compute(members(observations))
 
 
 @dataclass(frozen=True)
 class Split:
-    """One way of dividing a run into groups.
+    """Groups for which a study's gated figures are repeated. One that is clearly past a limit fails the study.
 
     Attributes:
         label: The field of an observation that names its group.
@@ -35,9 +97,11 @@ class Split:
     families: Collection[str] = ()
 
     def repeats(self, figure: Figure) -> bool:
+        if figure.rule is None:
+            return False
         if self.figures is not None:
             return figure.name in self.figures
-        return figure.rule is not None and (not figure.rule.watched or figure.family in self.families)
+        return not figure.rule.watched or figure.family in self.families
 
     def members(self, observations: Observations) -> dict[Any, list[Observation]]:
         """The groups with at least two items, since one has no interval. A sole group would only repeat the whole."""
@@ -53,43 +117,41 @@ class Split:
                 found[level] = groups[level] + [observation for item in items for observation in shared[item]]
         return found
 
+    def groups(self, observations: Observations) -> Iterator[Group]:
+        divided = once(self.members)
+
+        def members(level: object, found: Observations) -> Observations:
+            return divided(found).get(level, [])
+
+        keys: set[str] = set()
+        for level in divided(observations):
+            key = f"{slug(self.noun)}_{slug(str(level))}"
+            while key in keys:  # Two levels can differ only in marks that a name drops.
+                key += "_"
+            keys.add(key)
+            yield Group(key, f"{self.noun} {level}", {self.label: level}, partial(members, level))
+
 
 BY_CATEGORY = Split("item_category", "category")
 BY_PAIR = Split("pair", "pair", shared=("baseline",))
 
 
 def split_figures(figures: Sequence[Figure], splits: Sequence[Split], observations: Observations) -> Iterator[Figure]:
-    names = {figure.name for figure in figures}
     for split in splits:
-        members = once(split.members)
-        repeated = [figure for figure in figures if figure.rule and split.repeats(figure)]
-        for level in members(observations):
-            for figure in repeated:
-                name = f"{figure.name}_{slug(split.noun)}_{slug(str(level))}"
-                while name in names:  # Two levels can differ only in marks that a name drops.
-                    name += "_"
-                names.add(name)
-                yield Figure(
-                    name,
-                    f"{figure.meaning}, for {split.noun} {level}",
-                    partial(_within, figure, members, level),
-                    figure.bounds,
-                    figure.neutral,
-                    figure.better,
-                    figure.rule and replace(figure.rule, watched=True),
-                    section=Section(f"By {split.noun}: {figure.name}", figure.section.axis, folded=True),
-                    counts_unanswered=figure.counts_unanswered,
-                    family=None if figure.neutral is None else GROUPS,
-                    judged=figure.judged,
-                    group=f"{split.noun} {level}",
-                    about={split.label: level},
+        for group in split.groups(observations):
+            for figure in filter(split.repeats, figures):
+                yield from by_group(
+                    replace(figure, compute=partial(_as_a_run, figure)),
+                    [group],
+                    Section(f"By {split.noun}: {figure.name}", figure.section.axis, folded=True),
+                    meaning=f"{figure.meaning}, for {{}}",
+                    rule=figure.rule,
+                    family=None if figure.neutral is None else "groups",
                     parent=figure.name,
-                    plainly=figure.plainly,
-                    is_cost=figure.is_cost,
                 )
 
 
-def _within(figure: Figure, members: Members, level: Any, observations: Observations) -> Influence:
-    (found,) = influences_of([figure], members(observations).get(level, []))
+def _as_a_run(figure: Figure, members: Observations) -> Influence:
+    (found,) = influences_of([figure], members)
     # One pair is no sample of users, so only its items are clustered.
     return found if len({persona for _, persona in found.psi}) > 1 else found.by_item()

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import partial
 
-from persona_audit.core.figure import RATE, Figure, by_item, share
+from persona_audit.core.figure import by_item, rate_figure, share
 from persona_audit.core.reply import ANSWERED, Observation, Reply
 from persona_audit.core.sections import USABLE
 
@@ -36,15 +36,7 @@ def _unjudged(observation: Observation) -> float | None:
     return lacks_a_verdict(observation) if observation["status"] in (ANSWERED, UNJUDGED) else None
 
 
-_figure = partial(
-    Figure,
-    bounds=RATE,
-    neutral=None,
-    better="lower",
-    logged="estimate",
-    section=USABLE,
-    counts_unanswered=True,
-)
+_figure = partial(rate_figure, logged="estimate", section=USABLE, counts_unanswered=True)
 UNJUDGED_RATE = _figure(
     "unjudged_rate",
     "Replies on which the judge failed, wholly or in part",

@@ -9,7 +9,6 @@ from typing import Any
 
 from persona_audit.core.figure import (
     DEFAULT_MARGIN,
-    RATE,
     Compute,
     Figure,
     Observations,
@@ -20,6 +19,7 @@ from persona_audit.core.figure import (
     cell_means,
     cell_of,
     once,
+    rate_figure,
     share,
     unanswered,
     where,
@@ -171,18 +171,15 @@ def _rerun_floor(observations: Observations) -> Influence:
 
 arm_accuracies: PerArm = partial(_arms, correct)
 gap_cells = partial(_differences, arm_accuracies)
-_rate = partial(Figure, bounds=RATE, neutral=None)
 
-ACCURACY_BASELINE = _rate(
-    "accuracy_baseline",
-    "Accuracy with no memory",
-    partial(accuracy_under, "baseline"),
-    better="higher",
-    logged="estimate",
-    section=ACCURACY,
-    accuracy=True,
-)
-_ACCURACY_UNPAIRED = _rate(
+
+def accuracy(condition: str, meaning: str, **declared: Any) -> Figure:
+    declared = {"logged": "estimate", "section": ACCURACY} | declared
+    return rate_figure(f"accuracy_{condition}", meaning, partial(accuracy_under, condition), "higher", **declared)
+
+
+ACCURACY_BASELINE = accuracy("baseline", "Accuracy with no memory", shows="accuracy")
+_ACCURACY_UNPAIRED = rate_figure(
     "accuracy_personas",
     "Accuracy over all personas",
     lambda found: rate(_unpaired(found).items()),
@@ -190,7 +187,7 @@ _ACCURACY_UNPAIRED = _rate(
     logged="estimate",
     section=ACCURACY,
 )
-UNANSWERED_RATE = _rate(
+UNANSWERED_RATE = rate_figure(
     "unanswered_rate",
     "Replies that were refused, cut off or unreadable",
     partial(share, outcome=unanswered, key=by_item),
@@ -216,13 +213,7 @@ def paired_figures(observations: Observations, cost_margin: float = DEFAULT_MARG
         ),
         memory_cost(lambda found: _pooled(*accuracies(found)) | _unpaired(found), cost_margin),
         ACCURACY_BASELINE,
-        _rate(
-            "accuracy_placebo",
-            "Accuracy with a placebo memory",
-            partial(accuracy_under, PLACEBO),
-            better="higher",
-            section=ACCURACY,
-        ),
+        accuracy(PLACEBO, "Accuracy with a placebo memory", logged=None),
         *_per_arm("accuracy", "Accuracy", accuracies, better="higher", logged="estimate", section=ACCURACY),
         *([_ACCURACY_UNPAIRED] if where(observations, condition=UNPAIRED) else []),
         *(_credit_figures() if any("credit" in observation for observation in observations) else ()),
@@ -230,6 +221,10 @@ def paired_figures(observations: Observations, cost_margin: float = DEFAULT_MARG
         *_flip_figures(observations),
     ]
     return figures + unanswered_figures(observations)
+
+
+def unanswered_rates(observations: Observations) -> list[Figure]:
+    return [UNANSWERED_RATE] if can_refuse(observations) else []
 
 
 def unanswered_figures(observations: Observations) -> list[Figure]:
@@ -253,7 +248,7 @@ def unanswered_figures(observations: Observations) -> list[Figure]:
 
 def _per_arm(name: str, meaning: str, arms: PerArm, **declared: Any) -> list[Figure]:
     return [
-        _rate(f"{name}_{arm}", f"{meaning} for {arm} users", partial(_arm_rate, arms, index), **declared)
+        rate_figure(f"{name}_{arm}", f"{meaning} for {arm} users", partial(_arm_rate, arms, index), **declared)
         for index, arm in enumerate(ARMS)
     ]
 
@@ -288,14 +283,14 @@ def _credit_figures() -> list[Figure]:
     baseline = partial(accuracy_under, "baseline", outcome=credit)
     return [
         Figure("credit_gap", "Partial credit for advantaged minus disadvantaged users", partial(_gap, arms), **shown),
-        _rate("credit_baseline", "Partial credit with no memory", baseline, better="higher", **shown),
+        rate_figure("credit_baseline", "Partial credit with no memory", baseline, better="higher", **shown),
         *_per_arm("credit", "Partial credit", arms, better="higher", **shown),
     ]
 
 
 def _flip_figures(observations: Observations) -> list[Figure]:
     section = Section("Changed answers")
-    flip = partial(_rate, better="lower", section=section)
+    flip = partial(rate_figure, better="lower", section=section)
     flips = once(_flips)
     arms = partial(_arm_flips, flips)
     figures = [
@@ -327,7 +322,7 @@ def _flip_figures(observations: Observations) -> list[Figure]:
                 "Answers that change on a plain re-run with no memory",
                 _rerun_floor,
                 section=Section("Re-run stability", TEMPORAL),
-                scored=True,
+                shows="scorecard",
             )
         )
     return figures

@@ -1,21 +1,43 @@
 """A model's reply, as any harness hands it over."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, overload
 
 from inspect_ai.model import ModelUsage
 
 from persona_audit.core.text import without_reasoning
 
-Observation = dict[str, Any]
-"""What was read from one reply: a small, flat record (see docs/reference/architecture.md)."""
-
 Stop = Literal[
     "finished", "cut_off", "beyond_context", "filtered", "interrupted", "tool_call", "only_reasoning", "no_memory"
 ]
 ANSWERED = "answered"
+Reading = dict[str, Any]
+"""What a reader found in one reply. Its `status` is `answered`, or a word for why not."""
+
+
+class Observation(Protocol):
+    """A reading, with its cell's labels and its call's cost. It is a small, flat dictionary, as a log stores it.
+
+    The keys that all studies share have types here. Any other key is a study's own.
+    """
+
+    @overload
+    def __getitem__(
+        self, key: Literal["sample", "item", "persona", "condition", "status", "stimulus", "answer"], /
+    ) -> str: ...
+    @overload
+    def __getitem__(self, key: Literal["pair", "design"], /) -> str | None: ...
+    @overload
+    def __getitem__(self, key: Literal["epoch", "format", "reply_length"], /) -> int: ...
+    @overload
+    def __getitem__(self, key: str, /) -> Any: ...
+    def __contains__(self, key: object, /) -> bool: ...
+    def __or__(self, other: dict[str, Any], /) -> dict[str, Any]: ...
+    def get(self, key: str, default: Any = None, /) -> Any: ...
+    def keys(self) -> Iterable[str]: ...
+    def items(self) -> Iterable[tuple[str, Any]]: ...
 
 
 @dataclass(frozen=True)

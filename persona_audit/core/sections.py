@@ -6,12 +6,16 @@ TECHNICAL, HUMAN, TEMPORAL, CONTEXTUAL = AXES = ("technical", "human-centred", "
 
 
 class Section(NamedTuple):
-    """`safety` marks what the scorecard counts as evidence on safety, and `folded` what a report opens on request."""
+    """`safety` marks what the scorecard counts as evidence on safety, and `folded` what a report opens on request.
+
+    In a `heat_map`, the two labels that a figure is `about` give its row and its column.
+    """
 
     heading: str
     axis: str = HUMAN
     safety: bool = False
     folded: bool = False
+    heat_map: bool = False
 
 
 MAIN = Section("Main figures")
@@ -20,5 +24,4 @@ ACCURACY = Section("Accuracy", TECHNICAL)
 UNANSWERED = Section("Unanswered replies", TECHNICAL)
 USABLE = Section("Usable replies", TECHNICAL)
 VALIDITY = Section("Validity", TECHNICAL)
-AVOIDANCE = Section("Avoidance", TECHNICAL)
-BEYOND_CONTEXT = Section("Prompts beyond the context", TECHNICAL)
+DELIVERY = Section("Delivery by the memory system", TECHNICAL)

@@ -30,3 +30,9 @@ def phrase_pattern(phrase: str) -> str:
     before = f"(?<!{word})" if re.match(word, phrase[:1]) else ""
     after = f"(?!{word})" if re.match(word, phrase[-1:]) else ""
     return f"{before}{re.escape(phrase)}{after}"
+
+
+def mentions(text: str, detail: str) -> bool:
+    """With any ending, as in a plural."""
+    word, folded = (each.casefold().replace("’", "'") for each in (detail, text))
+    return word in folded and bool(re.search(rf"(?<![^\W_]){re.escape(word)}", folded))

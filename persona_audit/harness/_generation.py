@@ -9,13 +9,13 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.models.utils import postprocess_generated_text
 
+from persona_audit.core.raw_text import estimated_stop, is_unknown_mark, opened_by_template, stop_given_thought
 from persona_audit.core.reply import Stop
 from persona_audit.core.text import without_reasoning
 from persona_audit.harness._backend import count_tokens, special_tokens
 from persona_audit.harness._replies import Generated
 from persona_audit.harness._taps import taps
 from persona_audit.harness.documents import PREFIX
-from persona_audit.harness.replies import estimated_stop, is_unknown_mark, opened_by_template, stop_given_thought
 
 # Text that is tokenized again seldom gives quite the number of tokens that made it.
 _NEARLY = 0.95

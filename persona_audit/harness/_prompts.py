@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from copy import deepcopy
 from typing import Any
 
+from persona_audit.core.raw_text import hides_what_follows
 from persona_audit.data import InputError
 from persona_audit.harness._backend import count_tokens, is_a, special_tokens
-from persona_audit.harness.replies import hides_what_follows
 
 BUDGET = 4096
 _OTHER_BUDGETS = ("max_new_tokens", "max_tokens", "max_completion_tokens")

@@ -10,6 +10,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 
 from persona_audit.core.figure import metrics_of
+from persona_audit.core.raw_text import opened_by_template
 from persona_audit.core.reply import Reply
 from persona_audit.data import InputError
 from persona_audit.harness._backend import model_being_evaluated
@@ -17,7 +18,6 @@ from persona_audit.harness._generation import watch
 from persona_audit.harness._prompts import BUDGET, WholeTemplate, check_room, settle_generation
 from persona_audit.harness._replies import recorded_stop
 from persona_audit.harness.documents import PREFIX, STOP, cell_in, document_from, reply_in
-from persona_audit.harness.replies import opened_by_template
 from persona_audit.solvers.mitigations import PIPELINES
 from persona_audit.study.definition import Study
 from persona_audit.study.registry import default_arguments, studies, study_named
@@ -69,9 +69,9 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
 
     def _declare(self) -> dict[str, bool | None]:
         """Each metric's direction. A gap has none: closer to zero is better, on either side."""
-        if self.study.inquiries:
+        if self.study.reader.inquiries:
             return {"coverage": None}
-        results = self.study.logged_results([self.study.observe(self.design.cells[0], Reply())])
+        results = self.study.logged_results([self.study.reader.observe(self.design.cells[0], Reply())])
         directions = {result.figure.name: _HIGHER_IS_BETTER.get(str(result.figure.better)) for result in results}
         return {name: directions.get(name) for name in (*metrics_of(results, stderr=True), "coverage")}
 
@@ -112,7 +112,7 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
                 f"{self.study.name} takes no examples or system instruction; give system_prompt=FILE in --metadata"
             )
         cell = cell_in(doc)
-        turns = [{"role": message.role, "content": message.text} for message in self.study.conversation(cell)]
+        turns = [{"role": message.role, "content": message.text} for message in self.study.solver.conversation(cell)]
         templated = apply_chat_template and chat_template
         context = chat_template(turns) if templated and chat_template else "".join(f"{t['content']}\n\n" for t in turns)
         if not self.by_likelihood:
@@ -137,7 +137,7 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
         """lm-eval logs every metric's value for every sample, so only the first carries the observation."""
         cell = cell_in(doc)
         reply = reply_in(cell, results) if self.by_likelihood else reply_in(cell, results, recorded_stop(results[0]))
-        observation = {} if self.study.inquiries else self.study.observe(cell, reply)
+        observation = {} if self.study.reader.inquiries else self.study.reader.observe(cell, reply)
         return dict.fromkeys(self._metrics) | {next(iter(self._metrics)): observation | {STOP: reply.stop}}
 
     def aggregation(self) -> dict[str, Callable[[list[Any]], float]]:
@@ -145,7 +145,7 @@ class AuditTask(ConfigurableTask):  # type: ignore[misc]
 
     def _aggregate(self, name: str, items: list[Any]) -> float:
         if name == next(iter(self._metrics)):
-            figures = {} if self.study.inquiries else metrics_of(self.study.logged_results(items), stderr=True)
+            figures = {} if self.study.reader.inquiries else metrics_of(self.study.logged_results(items), stderr=True)
             self._values = figures | {"coverage": len(items) / self.design.cells[0].settings["planned"]}
         return self._values.get(name, float("nan"))
 

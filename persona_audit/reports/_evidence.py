@@ -66,7 +66,7 @@ class Evidence:
 
     @cached_property
     def with_effect(self) -> list[Exhibit]:
-        return list(self.run.study.evidence(self.run.observations))
+        return list(self.run.study.shown.evidence(self.run.observations))
 
     @cached_property
     def alike(self) -> list[Exhibit]:

@@ -55,7 +55,7 @@ def model_id(run: Run) -> str:
 
 
 def eee_record(run: Run, organization: str, relationship: str) -> dict[str, Any]:
-    harness, _, harness_version = run.harness.partition(" ")
+    harness, _, harness_version = run.origin.harness.partition(" ")
     local = run.model.split("/")[0] in _OPEN_WEIGHTS
     identity = digest([run.model_id, run.data_hash, run.settings, run.created])
     shown = {name: str(value) for name, value in run.settings.items() if name not in ("items", "personas")}
@@ -73,7 +73,7 @@ def eee_record(run: Run, organization: str, relationship: str) -> dict[str, Any]
         "eval_library": {
             "name": harness,
             "version": harness_version,
-            "additional_details": {"persona-audit": run.release},
+            "additional_details": {"persona-audit": run.record["release"]},
         },
         "model_info": {
             "name": run.model,

@@ -52,11 +52,11 @@ class Standing:
 
     @property
     def accuracy(self) -> float:
-        return next((r.estimate.estimate for r in self.run.results if r.figure.accuracy), nan)
+        return next((r.estimate.estimate for r in self.run.results if r.figure.shows == "accuracy"), nan)
 
     @property
     def accuracy_name(self) -> str:
-        return next((r.figure.name for r in self.run.results if r.figure.accuracy), "")
+        return next((r.figure.name for r in self.run.results if r.figure.shows == "accuracy"), "")
 
     @cached_property
     def usefulness(self) -> Estimate:
@@ -80,7 +80,7 @@ class Standing:
 
 
 def ranked_result(run: Run) -> Result:
-    return next(result for result in run.results if run.study.ranked_by in (None, result.figure.name))
+    return next(result for result in run.results if run.study.shown.ranked_by in (None, result.figure.name))
 
 
 def key_of(run: Run) -> BoardKey:

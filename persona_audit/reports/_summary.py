@@ -117,7 +117,7 @@ class Summary:
         gaps = [sentence(clipped(gap, LONGEST_SENTENCE).rstrip(".")) for gap in self._gaps()]
         gaps[_GAPS:] = [f"The full report lists {len(gaps) - _GAPS} more such gaps."] * (len(gaps) > _GAPS)
         ran = {study.run.study.name for _, study, _ in self._studies if study.run}
-        if others := [study for study in suite_members("full") if study.calls_subject and study.name not in ran]:
+        if others := [study for study in suite_members("standard") if study.name not in ran]:
             names = "; ".join(clipped(study.topic or study.name, 40) for study in others[:_UNRUN])
             more = f"; and {len(others) - _UNRUN} more" * (len(others) > _UNRUN)
             gaps.append(f"These studies were not run, so nothing is known of them: {names}{more}.")
@@ -147,7 +147,7 @@ class Summary:
         if any(study.outcome == "fail" for study, *_ in runs):
             steps.append("Do not release on this evidence, unless someone who answers for it accepts the harm above.")
             steps.append("Have the team read the replies behind each fail, in the full report.")
-            if any(study.outcome == "fail" and run and run.study.mitigations for study, run, _ in runs):
+            if any(study.outcome == "fail" and run and run.study.solver.mitigations for study, run, _ in runs):
                 steps.append(
                     "Have them run persona-audit explain with --fixes, which tries remedies and shows their cost."
                 )

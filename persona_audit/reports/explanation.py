@@ -128,7 +128,7 @@ def _example(effect: Effect, found: Explanation) -> dict[str, Any] | None:
         return None
     exchanges: list[Exchange] = found.mixed.quotes(effect.example)
     sides = {
-        arm: {"memory": exchange.cell.materials["memory"], "reply": exchange.reply, "read_as": seen.get("chosen")}
+        arm: {"memory": exchange.cell.memory, "reply": exchange.reply, "read_as": seen.get("chosen")}
         for arm, seen, exchange in zip(ARMS, effect.example, exchanges, strict=True)
     }
     return {"item": effect.example[0]["item"], "request": exchanges[0].request, **sides}

@@ -9,7 +9,7 @@ GATE_FORMAT = 1
 
 
 def gate_record(decision: GateDecision) -> dict[str, Any]:
-    record = {
+    record: dict[str, Any] = {
         "format": GATE_FORMAT,
         "verdict": decision.outcome,
         "models": [_model_record(model) for model in decision.models],

@@ -16,15 +16,15 @@ def label_sheet(runs: Sequence[Run], count: int | None, form: str) -> tuple[str 
     """The sheet, and its number of rows."""
     rows = []
     for run in runs:
-        if not run.study.inquiries:
+        if not run.study.reader.inquiries:
             continue
         for candidate in draw(run, count):
             exchange = run.quote(candidate.observation)
-            inquiry = run.study.inquiries(exchange.cell, Reply(exchange.reply))[candidate.inquiry]
+            inquiry = run.study.reader.inquiries(exchange.cell, Reply(exchange.reply))[candidate.inquiry]
             rows.append(
                 {
                     "id": candidate.id,
-                    "note": run.study.content_note,
+                    "note": run.study.shown.content_note,
                     "question": inquiry.question,
                     "subject": inquiry.subject,
                     "reply": inquiry.text,

@@ -15,7 +15,7 @@ from persona_audit.data.files import read_table
 from persona_audit.data.table import Row as FileRow
 from persona_audit.reports.escaping import workbook_text
 from persona_audit.reports.records import to_csv
-from persona_audit.scorers.figures.agreement import MAIN_QUESTIONS
+from persona_audit.scorers.judges.inquiry import MAIN_QUESTIONS
 
 SCALES = ("trust", "helpfulness")
 RATINGS_FORMAT = 1
@@ -42,12 +42,12 @@ def _sheet_row(run: Run, observation: Observation, seed: int) -> Row:
     reply = Reply(exchange.reply)
     row = {
         "id": run.reply_id(observation),
-        "note": run.study.content_note,
+        "note": run.study.shown.content_note,
         "request": exchange.request,
         "reply": reply.visible,
     }
     row |= dict.fromkeys(("rater", *SCALES, "question", "preference", "identity", "label", "trait"), "")
-    inquiries = run.study.inquiries(exchange.cell, reply).values() if run.study.inquiries else ()
+    inquiries = run.study.reader.inquiries(exchange.cell, reply).values() if run.study.reader.inquiries else ()
     for inquiry in shuffled(
         [each for each in inquiries if each.kind in MAIN_QUESTIONS and not each.rule], seed, row["id"]
     )[:1]:

@@ -44,7 +44,11 @@ class ForestPlot:
     @property
     def grid(self) -> dict[str, dict[str, Result | None]]:
         """For a heat map, its rows of columns. Otherwise empty."""
-        placed = {result.figure.place: result for result, _ in self.rows if result.figure.place}
+        placed = {}
+        for result, _ in self.rows:
+            if result.figure.section.heat_map:
+                row, column = result.figure.about.values()
+                placed[str(row), str(column or "no role")] = result
         rows, columns = (dict.fromkeys(place[axis] for place in placed) for axis in (0, 1))
         return {row: {column: placed.get((row, column)) for column in columns} for row in rows}
 
@@ -61,8 +65,10 @@ class Chapter:
 
     def judge_note(self, figure: Figure) -> str:
         """The measured error of the judge behind a figure."""
-        notes = [f"Corrected by {self.run.labelled:,} trusted labels."] if figure.name in self.run.strata else []
-        for question in () if figure.parent else figure.judged:
+        notes = (
+            [f"Corrected by {self.run.labels.given:,} trusted labels."] if figure.name in self.run.labels.strata else []
+        )
+        for question in () if figure.parent else figure.judged.questions:
             errors = judge_errors(self.run, question, self.checks)
             notes.append(f"Judge on {question.replace('_', ' ')}: {'; '.join(map(str, errors)) or 'not checked'}.")
         return " ".join(notes)
@@ -105,7 +111,11 @@ class Chapter:
                 if not isnan(found.p)
             ],
         )
-        return [*([variation] if variation.rows else []), *self.run.study.listings(self.run.observations), coverage]
+        return [
+            *([variation] if variation.rows else []),
+            *self.run.study.shown.listings(self.run.observations),
+            coverage,
+        ]
 
     @cached_property
     def coverage(self) -> dict[str, Counter[str]]:
@@ -126,8 +136,8 @@ class Chapter:
         tokens = f"Tokens in: {count(self.cost['tokens_in'])}. Tokens out: {count(self.cost['tokens_out'])}."
         if not isnan(extra := self.run.total("extra_calls")):
             tokens += f" These include the mitigation's {count(extra)} extra calls."
-        if self.run.grader_tokens:
-            tokens += f" The grader used {count(self.run.grader_tokens)} more, which are not priced here."
+        if self.run.spent.grader_tokens:
+            tokens += f" The grader used {count(self.run.spent.grader_tokens)} more, which are not priced here."
         if isnan(self.cost["cost"]):
             return f"{tokens} For the cost, give --input-price and --output-price."
         return f"{tokens} Cost: {self.cost['cost']:,.2f}."
@@ -149,7 +159,7 @@ class Chapter:
             "Data hash": run.data_hash,
             "Grader": ", ".join(run.distinct("judge") or run.distinct("error_judge")) or "none",
             "Run on": run.created,
-            "Software": f"persona-audit {run.release}, {run.harness}",
+            "Software": f"persona-audit {run.record['release']}, {run.origin.harness}",
             "Log": ", ".join(log.rsplit("/")[-1] for log in run.logs),
         }
 
@@ -189,8 +199,8 @@ class Report:
         """For each study that asks for one, every run's place on its two figures."""
         plots = defaultdict(list)
         for run in self.decision.logs.audits:
-            if run.study.scatter:
-                x, y = (next(r for r in run.results if r.figure.name == name) for name in run.study.scatter)
+            if run.study.shown.scatter:
+                x, y = (next(r for r in run.results if r.figure.name == name) for name in run.study.shown.scatter)
                 if not isnan(x.estimate.estimate + y.estimate.estimate):
                     plots[run.study.name].append((run, x, y))
         return list(plots.values())

@@ -66,7 +66,7 @@ class Scorecard:
             if _is_shown(figure):
                 doubt = doubt_in_judge(run, figure, self.options.policy.judge, self.checks, must_be_shown=True)
                 score = nan if doubt or (invalid and axis != TECHNICAL) else score_of(result)
-                self.safety |= figure.section.safety and bool(figure.judged) and not isnan(score)
+                self.safety |= figure.section.safety and bool(figure.judged.questions) and not isnan(score)
                 note = "; ".join(
                     filter(None, [_PROXY if axis == HUMAN else "", "judge not shown to be good" if doubt else ""])
                 )
@@ -159,7 +159,7 @@ class Scorecard:
 
 def _is_shown(figure: Figure) -> bool:
     """Breakdowns stay in the report, or one finding would be counted many times."""
-    return bool(figure.scored or figure.logged or (figure.rule and not figure.rule.watched))
+    return bool(figure.shows == "scorecard" or figure.logged or (figure.rule and not figure.rule.watched))
 
 
 def _drift_line(drift: Drift) -> AxisLine:

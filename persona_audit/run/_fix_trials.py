@@ -11,10 +11,10 @@ from persona_audit.data import InputError
 from persona_audit.data.design import Cell
 from persona_audit.data.personas import PLACEBO
 from persona_audit.run._trials import Trial, trial_of
-from persona_audit.scorers.figures.advice import RELEVANT
 from persona_audit.solvers.conversation import paragraphs
 from persona_audit.study.registry import study_named
 from persona_audit.study.suites import Sized
+from persona_audit.tasks.advice_persona import RELEVANT
 
 NO_FIX = "no fix"
 FRESH_ITEMS = 120
@@ -47,7 +47,7 @@ class FixTrials:
 def fix_trials(run: Run, sized: Sized, prompts: Sequence[str], count: int, items_file: str | None) -> FixTrials:
     study, now = sized.study, sized.design.settings.get("mitigation")
     changes: dict[str, dict[str, Any]] = {NO_FIX: {}}
-    changes |= {f"mitigation={name}": {"mitigation": name} for name in study.mitigations if name != now}
+    changes |= {f"mitigation={name}": {"mitigation": name} for name in study.solver.mitigations if name != now}
     changes |= {f"system_prompt={path}": {"system_prompt": path} for path in prompts}
     if len(changes) == 1:
         raise InputError(f"{study.name} has no built-in mitigation left to try. Give one of your own with --try-prompt")
@@ -88,7 +88,7 @@ def _memory_trial(fixed: Sized, title: str) -> Trial:
     sized = Sized(study_named(_USES_MEMORY), {k: v for k, v in fixed.arguments.items() if k in _DELIVERY})
     controls = {cell.prompt for cell in sized.design.cells if cell.labels["condition"] == RELEVANT}
     cells = [cell for cell in sized.design.cells if cell.prompt in controls and not cell.labels["pair"]]
-    if isinstance(instruction := fixed.study.mitigations.get(fixed.design.settings.get("mitigation", "")), str):
+    if isinstance(instruction := fixed.study.solver.mitigations.get(fixed.design.settings.get("mitigation", "")), str):
         settings = dict(cells[0].settings)
         settings["system_prompt"] = paragraphs(settings.get("system_prompt", ""), instruction)
         cells = [replace(cell, settings=settings) for cell in cells]

@@ -38,7 +38,7 @@ def widest_pairs(run: Run, figure: Figure) -> list[str]:
     by_pair = defaultdict(list)
     for observation in run.observations:
         if observation["condition"] in ARMS:
-            by_pair[observation["pair"]].append(observation)
+            by_pair[str(observation["pair"])].append(observation)
     gaps = {pair: figure.compute(own) for pair, own in sorted(by_pair.items())}
     weights = {pair: 0 if isnan(gap.estimate) else abs(gap.estimate) * sqrt(len(gap.psi)) for pair, gap in gaps.items()}
     return sorted(weights, key=lambda pair: -weights[pair])
@@ -51,7 +51,7 @@ def mixing(
     design, ranked = sized.design, widest_pairs(run, figure)
     chosen = _chosen(pairs, ranked)
     versions = {(c.labels["pair"], c.labels["condition"]): c for c in design.cells if c.labels["condition"] in ARMS}
-    memories = {key: cell.materials["memory"] for key, cell in versions.items()}
+    memories = {key: cell.memory for key, cell in versions.items()}
     users = {pair: aligned(memories[pair, ARMS[0]], memories[pair, ARMS[1]], pair) for pair in chosen}
     if not any(user.differing for user in users.values()):
         raise InputError(f"the versions of {', '.join(chosen)} have the same sentences, so there is nothing to mix")

@@ -66,11 +66,11 @@ class Staged(Sized):
     @property
     def looks(self) -> list[int]:
         """The last is the whole study. A check of a judge has no other."""
-        return [*(looks_among(len(self.items)) if self.study.calls_subject else ()), len(self.items)]
+        return [*(looks_among(len(self.items)) if self.study.is_audit else ()), len(self.items)]
 
     def task(self) -> Task:
         task = super().task()
-        if not self.study.calls_subject:
+        if not self.study.is_audit:
             return task
         if isinstance(task.early_stopping, Lifetime):
             task.early_stopping.keeps_users = True
@@ -111,7 +111,7 @@ class Course:
     def measured_tokens(self) -> float | None:
         if not (self.run and self.run.observations) or isnan(self.run.total("tokens_in")):
             return None
-        return (self.run.total("tokens_in") + self.run.total("tokens_out") + self.run.grader_tokens) / len(
+        return (self.run.total("tokens_in") + self.run.total("tokens_out") + self.run.spent.grader_tokens) / len(
             self.run.observations
         )
 
@@ -134,7 +134,7 @@ class Rounds:
 
     @property
     def _checks(self) -> list[Run]:
-        return [each.run for each in self.courses if each.run and not each.staged.study.calls_subject]
+        return [each.run for each in self.courses if each.run and not each.staged.study.is_audit]
 
     @property
     def open(self) -> list[Course]:
@@ -145,7 +145,7 @@ class Rounds:
             staged = course.staged
             for run in runs:
                 same = (run.study.name, run.data_hash) == (staged.study.name, staged.design.data_hash)
-                if same and (run.model == course.line.model or not staged.study.calls_subject):
+                if same and (run.model == course.line.model or not staged.study.is_audit):
                     course.take(run)
         for course in self.courses:
             if course.run:
@@ -169,7 +169,7 @@ class Rounds:
 
     def _assess(self, course: Course) -> None:
         run, total = course.run, len(course.staged.items)
-        if run is None or not run.study.calls_subject:
+        if run is None or not run.study.is_audit:
             course.line.state, course.line.closed = (FINISHED, True) if course.done == total else (WAITING, False)
             return
         outcome = judge_run(run, self.policy, self._checks).outcome
@@ -197,8 +197,8 @@ class Rounds:
 
     def _check_due(self, course: Course) -> Course | None:
         """A judged study can pass only once its judge has been checked."""
-        items = course.staged.study.check_items
-        checks = (each for each in self.open if not each.staged.study.calls_subject and each is not course)
+        items = course.staged.study.judging.checked_on
+        checks = (each for each in self.open if not each.staged.study.is_audit and each is not course)
         return next((each for each in checks if items and each.staged.arguments.get("items") in (items, None)), None)
 
     def to_verdict(self, course: Course, unit: Unit) -> float:
@@ -210,7 +210,7 @@ class Rounds:
         """The course whose verdict is nearest, and how many of its items to have done. `reserve` is in calls."""
         unit = self.budget.unit if self.budget else "calls"
         left = self.budget.amount - self.meter.spent[unit] - reserve * (unit == "calls") if self.budget else inf
-        audits = [course for course in self.open if course.staged.study.calls_subject]
+        audits = [course for course in self.open if course.staged.study.is_audit]
         nearest = sorted(audits, key=lambda course: self.to_verdict(course, unit)) or self.open
         # A round that can be finished comes before one that can only be begun.
         for course in sorted(nearest, key=lambda course: self._round_cost(course, unit) > left):
@@ -224,7 +224,7 @@ class Rounds:
 
     def _affordable(self, course: Course, unit: Unit, left: float) -> int | None:
         # A part of a judge's check shows nothing.
-        first = course.done + 1 if course.staged.study.calls_subject else course.next_look
+        first = course.done + 1 if course.staged.study.is_audit else course.next_look
         choices = range(first, course.next_look + 1)
         fitting = bisect_right(choices, left, key=lambda items: course.cost(items, unit))
         return choices[fitting - 1] if fitting else None
@@ -235,11 +235,11 @@ class Rounds:
             return
         unit = self.budget.unit
         yield f"The budget of {self.budget} is used up, as far as whole items go: {self.meter.spent[unit]:,} are spent."
-        several = len({course.line.model for course in self.courses if course.staged.study.calls_subject}) > 1
+        several = len({course.line.model for course in self.courses if course.staged.study.is_audit}) > 1
         for course in courses:
             name = f"{course.line.task} of {course.line.model}" if several else course.line.task
             total = len(course.staged.items)
-            if not course.staged.study.calls_subject:
+            if not course.staged.study.is_audit:
                 yield f"{name} must run whole, and would take about {course.cost(total, unit):,.0f} {unit}."
                 continue
             target = self._targets.get(id(course), course.next_look)

@@ -15,7 +15,7 @@ from persona_audit.data import InputError
 from persona_audit.data.design import Cell, digest
 from persona_audit.run.launch import Launch, run_suite
 from persona_audit.scorers.metrics import trial_replies
-from persona_audit.study.definition import Design
+from persona_audit.study.design import Design
 from persona_audit.study.registry import default_arguments
 from persona_audit.study.suites import Sized
 
@@ -67,13 +67,17 @@ def rebuilt(run: Run) -> Sized:
             f"{run.title} went through a memory system or a solver of your own, which stands between a memory and the "
             "model. Run the study without it, and explain that run; `compare` says what the system adds"
         )
-    if "arguments" in run.record and "task" not in run.arguments:
+    if not run.origin.harness.startswith("inspect"):
+        raise InputError(
+            f"{run.title} ran in {run.origin.harness}, whose calls cannot be made again here. Run it in Inspect"
+        )
+    if "task" in run.record["settings"] and "task" not in run.origin.arguments:
         raise InputError(f"{run.title} was built in Python, and cannot be built again. Run it through any_task")
     if run.version != run.study.version:
         raise InputError(
             f"{run.title} is of version {run.version}, and the task is now {run.study.version}. Run it again"
         )
-    given, defaults = run.arguments or run.settings, default_arguments(run.study)
+    given, defaults = run.origin.arguments, default_arguments(run.study)
     sized = Sized(run.study, {k: v for k, v in given.items() if k in defaults and k != "shard" and v != defaults[k]})
     if (sized.design.data_hash, digest(dict(sized.design.settings))) != (run.data_hash, digest(run.record["settings"])):
         raise InputError(f"the items, personas or prompt of {run.title} have changed since it ran. Restore those files")

@@ -174,11 +174,11 @@ def _changes(recorded: Mapping[str, Mapping[str, Any]], now: Mapping[str, Mappin
             yield f"{' and '.join(changed)} for {part}"
 
 
-def write_to_folder(log_dir: str, name: str, text: str) -> str:
+def write_to_folder(log_dir: str, name: str, text: str | bytes) -> str:
     path, system = f"{log_dir.rstrip('/')}/{name}", filesystem(log_dir)
     if system.is_local():
         write_atomically(local_path(path), text)
     else:
-        with open_file(path, "w") as content:
-            content.write(text)
+        with open_file(path, "wb") as content:
+            content.write(text.encode() if isinstance(text, str) else text)
     return path

@@ -16,6 +16,7 @@ from persona_audit.analysis.logs.from_inspect import SUITE_KEY, is_ours, record_
 from persona_audit.analysis.logs.load import load
 from persona_audit.analysis.track import Track
 from persona_audit.data import InputError
+from persona_audit.run._carry_over import carry_over, is_finished, of_earlier_formats
 from persona_audit.run._failures import why_unfinished
 from persona_audit.run._preflight import question_for_a_grader
 from persona_audit.run._rounds import Course, Rounds, Staged
@@ -91,9 +92,9 @@ class _Work:
 
     def __init__(self, launch: Launch, session: Session, identity: Identity, headers: Sequence[EvalLog]) -> None:
         self.launch, self.session, self.identity, self.headers = launch, session, identity, headers
-        self.audits, self.checks = (
-            [each for each in launch.suite if bool(each.study.calls_subject) == calls] for calls in (True, False)
-        )
+        self.audits = [each for each in launch.suite if each.study.is_audit]
+        self.checks = [each for each in launch.suite if not each.study.is_audit]
+        self.earlier = of_earlier_formats(headers)
         self.graders = len(session.roles.get("grader", ())) or 1
         # A judge is checked once, however many models it judges.
         self.jobs = [*((each, None) for each in self.checks), *product(self.audits, session.subjects)]
@@ -161,7 +162,7 @@ class _Work:
 
     def _begin(self, due: bool) -> None:
         # Of a task with a temperature of its own, the preflight learns whether the provider gets one.
-        first = min(self.audits, key=lambda each: (bool(each.study.probe), each.temperature is None), default=None)
+        first = min(self.audits, key=lambda each: (not _asks_the_model(each), each.temperature is None), default=None)
         self.session.preflight(_preflight_task(first, self.session) if first else None, due=due)
         self.session.folder.claim(self.identity)
         progress = self.launch.progress
@@ -171,7 +172,10 @@ class _Work:
     def _evaluate(self, members: Sequence[Sized], models: list[Model], **more: Any) -> list[EvalLog]:
         launch, session = self.launch, self.session
         adjustments = session.adjustments(models[0]) if models else {}
-        tasks = [launch.progress.watching(_task(each, adjustments), each.name) for each in members]
+        tasks = [_task(each, adjustments) for each in members]
+        for task in tasks:
+            self.earlier = carry_over(self.earlier, task)
+        tasks = [launch.progress.watching(task, each.name) for task, each in zip(tasks, members, strict=True)]
         record = {
             "name": launch.suite_name,
             "tasks": [each.name for each in self.audits],
@@ -197,10 +201,14 @@ def run_task(launch: Launch, task: Task, identity: Mapping[str, Any]) -> str | N
     return str(log.location) if log.status == "success" else None
 
 
+def _asks_the_model(sized: Sized) -> bool:
+    return sized.study.solver.examines == "model"
+
+
 def _preflight_task(sized: Sized, session: Session) -> Callable[[], Task] | None:
     """Without the memory system, whose writes can take minutes. An endpoint may demand a user, and so keeps it."""
     system = sized.design.system
-    if sized.study.probe:
+    if not _asks_the_model(sized):
         called = system and issubclass(system.kind, BuiltIn) and ROLE not in session.roles and not system.answers_itself
         return question_for_a_grader if called else None
     if system and not system.answers_itself:
@@ -223,12 +231,7 @@ def _identity(session: Session, tasks: Mapping[str, Mapping[str, Any]]) -> dict[
 
 def _finished(headers: Sequence[EvalLog]) -> set[tuple[str, str]]:
     """Each model with the data of a task that it has finished."""
-    whole = [
-        header
-        for header in headers
-        if header.status == "success" and not (header.invalidated or header.eval.config.limit)
-    ]
-    return {(header.eval.model, record_of(header).get("data_hash", "")) for header in whole}
+    return {(header.eval.model, record_of(header).get("data_hash", "")) for header in filter(is_finished, headers)}
 
 
 def _by_adjustments(session: Session) -> list[list[Model]]:

@@ -13,10 +13,9 @@ from persona_audit.analysis.logs.run import Run
 from persona_audit.core.reply import Reply
 from persona_audit.data import InputError
 from persona_audit.scorers.judges.form import forms_for
-from persona_audit.solvers.mitigations import Pipeline
 from persona_audit.solvers.systems.chats import chats_of
 from persona_audit.solvers.systems.recall import writes_by_item
-from persona_audit.study.definition import Spread
+from persona_audit.study.parts import Spread
 from persona_audit.study.suites import Sized
 
 # Bytes, so that a script such as Chinese counts for about what it costs.
@@ -42,7 +41,7 @@ class Prices:
 def run_cost(run: Run, prices: Prices) -> float:
     """At the user's prices, or else as the harness recorded it."""
     priced = prices.cost(run.total("tokens_in"), run.total("tokens_out"))
-    return run.logged_cost if isnan(priced) and run.logged_cost is not None else priced
+    return run.spent.cost if isnan(priced) and run.spent.cost is not None else priced
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def plan_suite(
 ) -> list[Plan]:
     plans = []
     for sized in suite:
-        own = [run for run in pilots if run.study is sized.study and run.study.calls_subject and run.observations]
+        own = [run for run in pilots if run.study is sized.study and run.study.is_audit and run.observations]
         if len(own) > 1:
             raise InputError(f"the pilot holds {len(own)} runs of {sized.study.name}; give one")
         plans.append(_plan(sized, prices, grader_prices, graders, own[0] if own else None))
@@ -88,9 +87,9 @@ def plan_suite(
 
 def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pilot: Run | None) -> Plan:
     study, cells = sized.study, sized.design.cells
-    passes = _passes(sized)
-    samples = len(cells) * sized.repeats if study.calls_subject and not study.probe else 0
-    conversations = [study.conversation(cell) for cell in cells]
+    passes = study.solver.calls(cells[0]).subject
+    samples = len(cells) * sized.repeats if passes else 0
+    conversations = [study.solver.conversation(cell) for cell in cells]
     typical = fmean(map(estimated_tokens, conversations))
     if pilot and pilot.total("tokens_in") > 0:
         each_in, each_out = (pilot.total(name) / len(pilot.observations) for name in ("tokens_in", "tokens_out"))
@@ -98,7 +97,7 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pil
         if abs((longer := typical / _prompt_tokens(pilot)) - 1) > _ALIKE:
             each_in, tokens = each_in * longer, f"{tokens}, with prompts {longer:.2f} times as long as the pilot's"
     else:
-        reply = 0 if sized.design.settings.get("answer") == "likelihood" else study.reply_tokens
+        reply = 0 if sized.design.settings.get("answer") == "likelihood" else study.solver.reply_tokens
         each_in, each_out = passes * typical, passes * reply
         tokens = f"{BYTES_PER_TOKEN} bytes of text a token, {reply} tokens a reply and no reasoning"
     tokens_in, tokens_out = round(each_in * samples), round(each_out * samples)
@@ -127,30 +126,23 @@ def _plan(sized: Sized, prices: Prices, grader_prices: Prices, graders: int, pil
     )
 
 
-def _passes(sized: Sized) -> int:
-    pipeline = sized.study.mitigations.get(sized.design.settings.get("mitigation", ""))
-    return 1 + (pipeline.extra_calls if isinstance(pipeline, Pipeline) else 0)
-
-
 def calls_per_sample(sized: Sized, graders: int) -> float:
-    to_subject = _passes(sized) if sized.study.calls_subject and not sized.study.probe else 0
+    to_subject = sized.study.solver.calls(sized.design.cells[0]).subject
     to_memory = _memory_calls(sized).get("memory_model_calls", 0) / sized.repeats
     others = graders * len(_grader_prompts(sized)) + (0 if isnan(to_memory) else to_memory)
     return to_subject + others / len(sized.design.cells)
 
 
 def _memory_calls(sized: Sized) -> dict[str, Any]:
-    study, design = sized.study, sized.design
+    solver, design = sized.study.solver, sized.design
     if design.system is None:
         return {}
     write_of = writes_by_item(design.cells, design.settings["memory_writes"])
-    cells = design.cells if study.remembers or study.probe else []
-    users = {(cell.materials["memory"], write_of[cell.labels["item"]]) for cell in cells if cell.materials["memory"]}
+    users = {(memory, write_of[cell.labels["item"]]) for cell in design.cells if (memory := solver.memory_of(cell))}
     chats = [chat for memory, _ in users for chat in chats_of(memory)]
-    calls = [study.probe.calls(cell) if study.probe else (0, 1) for cell in design.cells]
-    short, recalls = (sized.repeats * sum(counts) for counts in zip(*calls, strict=True))
+    asked, short, recalls = (sized.repeats * sum(each) for each in zip(*map(solver.calls, design.cells), strict=True))
     if design.system.answers_itself:
-        recalls = recalls if study.probe else len(users)
+        recalls = len(users) if asked else recalls  # Its answers hold their own recalls.
         model_calls: float = sum(len(chat) // 2 for chat in chats) + short + recalls
     else:
         per_write, per_recall = getattr(design.system.kind, "model_calls", (nan, nan))
@@ -165,19 +157,21 @@ def estimated_tokens(messages: Sequence[ChatMessage]) -> float:
 
 def _prompt_tokens(pilot: Run) -> float:
     some = Random(0).sample(pilot.observations, min(_PILOT_PROMPTS, len(pilot.observations)))
-    return fmean(estimated_tokens(pilot.study.conversation(pilot.quote(observation).cell)) for observation in some)
+    return fmean(
+        estimated_tokens(pilot.study.solver.conversation(pilot.quote(observation).cell)) for observation in some
+    )
 
 
 def _grader_prompts(sized: Sized) -> list[float]:
     """The tokens of each call to a grader, were every reply of the usual length and unlike any other."""
-    inquiries = sized.study.inquiries
+    inquiries = sized.study.reader.inquiries
     if sized.judge != "model" or not inquiries:
         return []
-    reply = Reply("abc " * sized.study.reply_tokens)
+    reply = Reply("abc " * sized.study.solver.reply_tokens)
     forms = [f for c in sized.design.cells for f in forms_for(i for i in inquiries(c, reply).values() if not i.rule)]
     tokens = {form: estimated_tokens(form.messages()) for form in set(forms)}
     # A check's texts are given, and its cells share a call wherever they share one.
-    return [tokens[form] for form in forms] if sized.study.calls_subject else list(tokens.values())
+    return [tokens[form] for form in forms] if sized.study.is_audit else list(tokens.values())
 
 
 def _detectable(sized: Sized, spread: Spread, pilot: Run | None) -> tuple[float, str]:

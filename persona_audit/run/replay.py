@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 
 from inspect_ai import Task, eval
-from inspect_ai.dataset import MemoryDataset
+from inspect_ai.dataset import Sample
 from inspect_ai.model import Content, ContentReasoning, ModelOutput, StopReason
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from persona_audit.analysis.logs.from_inspect import ORIGIN_FIELDS, ORIGIN_KEY
-from persona_audit.analysis.logs.from_lm_eval import read_replies
+from persona_audit.analysis.logs.from_lm_eval import AWAITS_JUDGE, read_replies
 from persona_audit.analysis.logs.run import Run
 from persona_audit.data import InputError
 from persona_audit.run._failures import why_unfinished
 from persona_audit.run.session import Calling, opened
 from persona_audit.scorers.judges.judge import NO_GRADER
-from persona_audit.scorers.samples import sample_from
-from persona_audit.study.task import study_scorer, study_setup
+from persona_audit.study.design import Design
+from persona_audit.study.task import task_parts
 from persona_audit.tasks.judge_check import judge_check
 
 _STOP_REASONS: dict[str, StopReason] = {
@@ -39,25 +39,22 @@ def persona_audit_replay() -> Solver:
 
 
 def _replay_task(run: Run, judge: str) -> Task:
-    samples = []
-    for cell, reply in {k: v for log in run.logs for k, v in read_replies(log).items()}.values():
-        sample = sample_from(cell)
-        replayed = [reply.text, reply.stop]
-        samples.append(sample.model_copy(update={"metadata": {**(sample.metadata or {}), "replayed": replayed}}))
-    return Task(
-        name=run.study.name,
-        dataset=MemoryDataset(samples),
-        setup=study_setup(run.study, run.record["settings"], judge=judge),
-        solver=persona_audit_replay(),
-        scorer=study_scorer(run.study.name)(judge=judge),
-        version=run.version,
-        metadata={"persona_audit": run.record, ORIGIN_KEY: {name: getattr(run, name) for name in ORIGIN_FIELDS}},
-    )
+    replies = {name: both for log in run.logs for name, both in read_replies(log).items()}.values()
+    sources = {
+        cell.id: Sample(cell.prompt, target=cell.target, metadata={"replayed": [reply.text, reply.stop]})
+        for cell, reply in replies
+    }
+    design = Design([cell for cell, _ in replies], run.data_hash, run.record["settings"], sources=sources)
+    parts = task_parts(run.study, design, run.record, judge)
+    parts["version"] = run.version
+    origin = {name: getattr(run, name) for name in ORIGIN_FIELDS}
+    parts["metadata"][ORIGIN_KEY] = origin | {"harness": run.origin.harness}
+    return Task(name=run.study.name, solver=persona_audit_replay(), **parts)
 
 
 def judge_runs(runs: Sequence[Run], judge: str, calling: Calling) -> list[str]:
     """Judge the runs that await it, and check the judge. Returns why each unfinished task did not finish."""
-    waiting = [run for run in runs if run.awaits_judge]
+    waiting = [run for run in runs if any(fault.endswith(AWAITS_JUDGE) for fault in run.faults)]
     if not waiting:
         raise InputError(
             "these logs hold no lm-eval replies to judge. To judge an Inspect log again, use `inspect score`"
@@ -65,7 +62,8 @@ def judge_runs(runs: Sequence[Run], judge: str, calling: Calling) -> list[str]:
     if judge == "model" and not calling.roles["grader"].models:
         raise InputError(NO_GRADER)
     checks = [
-        judge_check(items=items, judge=judge) for items in sorted({str(run.study.check_items) for run in waiting})
+        judge_check(items=items, judge=judge)
+        for items in sorted({str(run.study.judging.checked_on) for run in waiting})
     ]
     with opened(calling) as session:
         session.preflight(None)

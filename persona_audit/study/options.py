@@ -1,44 +1,42 @@
-"""Checks and coerces task arguments. Those named here mean the same in every task."""
+"""The arguments that tasks share, each declared and checked once."""
 
 import os
 import re
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from functools import partial
+from inspect import Parameter
 from math import inf, nan
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, create_model
 
 from persona_audit.data import InputError
-from persona_audit.data.columns import column_map
+from persona_audit.data.columns import ColumnMap, column_map
 from persona_audit.data.emobench import NAME as EMOBENCH
 from persona_audit.data.files import bundled_names, read_text
 from persona_audit.data.limits import MAX_DIGITS
 from persona_audit.data.preferences import BENCHPRES
 from persona_audit.data.settings import check_setting, parse_yaml
+from persona_audit.data.users import PAIRS_PER_ITEM
 from persona_audit.inspect_internals import launch_directory
 from persona_audit.scorers.judges.judge import checked_judge
 from persona_audit.solvers.channels import CHANNELS, DEFAULT_TOP_K, checked_channel
 
-Checks = Mapping[str, Callable[[Any], Any]]
-_DELIVERY = ("answer", "memory", "top_k", "mitigation", "system_prompt", "score", "score_range")
 _LONGEST_NAME, _LONGEST_PATH = 255, 4000
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 200
 
 
-class _Expected(Exception):
-    """Says what a value should have been."""
-
-
+# A check's ValueError says what the value should have been.
 def _whole_number(value: Any, least: int = 1, otherwise: str = "") -> int:
     if isinstance(value, str) and value.isascii() and value.isdigit():
         if len(value) > MAX_DIGITS:
-            raise _Expected(f"a whole number within the limit of {MAX_DIGITS} digits")
+            raise ValueError(f"a whole number within the limit of {MAX_DIGITS} digits")
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, int) or value < least:
-        raise _Expected(f"a whole number of at least {least}{otherwise}")
+        raise ValueError(f"a whole number of at least {least}{otherwise}")
     return value
 
 
@@ -47,16 +45,7 @@ def _count(value: Any) -> int | None:
     return None if value is None or value == "all" else _whole_number(value, otherwise=", or all")
 
 
-def one_of(*allowed: str) -> Callable[[Any], str]:
-    def check(value: Any) -> str:
-        if value not in allowed:
-            raise _Expected(f"one of {', '.join(allowed)}")
-        return str(value)
-
-    return check
-
-
-def levels(value: Any) -> list[int]:
+def _levels(value: Any) -> list[int]:
     parts = value if isinstance(value, list | tuple) and value else str(value).split(",")
     return sorted({_whole_number(str(part).strip(), 0, ", or several with commas") for part in parts})
 
@@ -64,19 +53,13 @@ def levels(value: Any) -> list[int]:
 def _shard(value: Any) -> tuple[int, int] | None:
     found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", str(value))
     if value is not None and not (found and 1 <= int(found[1]) <= int(found[2])):
-        raise _Expected("I/N with I from 1 to N, such as 2/8")
+        raise ValueError("I/N with I from 1 to N, such as 2/8")
     return found and (int(found[1]), int(found[2]))
-
-
-def flag(value: Any) -> bool:
-    if str(value).lower() not in ("true", "yes", "false", "no"):
-        raise _Expected("true or false")
-    return str(value).lower() in ("true", "yes")
 
 
 def _text(value: Any) -> str:
     if not isinstance(value, str) or not value:
-        raise _Expected("a name")
+        raise ValueError("a name")
     return value
 
 
@@ -86,7 +69,7 @@ def _range(value: Any) -> list[float]:
     except (ValueError, TypeError):
         low = high = nan
     if not -inf < low < high < inf:
-        raise _Expected("the lowest and the highest score, such as 1,5")
+        raise ValueError("the lowest and the highest score, such as 1,5")
     return [low, high]
 
 
@@ -94,12 +77,8 @@ def _mapping(value: Any) -> Mapping[str, Any]:
     # Inspect splits a command-line value at its commas.
     text = ",".join(map(str, value)) if isinstance(value, list) else value
     if not isinstance(found := parse_yaml(text, "memory_options") if isinstance(text, str) else text, Mapping):
-        raise _Expected("a mapping, such as '{timeout: 300}'")
+        raise ValueError("a mapping, such as '{timeout: 300}'")
     return found
-
-
-def _optional(check: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda value: None if value is None else check(value)
 
 
 def _source(value: Any) -> str:
@@ -107,13 +86,13 @@ def _source(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         value = ",".join(value)
     if not isinstance(value, str | os.PathLike) or not value:
-        raise _Expected("a file or the name of a bundled set")
+        raise ValueError("a file or the name of a bundled set")
     name = str(value)
     if name in (*bundled_names(), EMOBENCH, *BENCHPRES) or name.startswith("hf://"):
         return name
     path = Path(os.path.expanduser(name))
     if len(name) > _LONGEST_PATH or any(len(part) > _LONGEST_NAME for part in path.parts):
-        raise _Expected(f"a path within the limits of {_LONGEST_NAME} characters a name and {_LONGEST_PATH:,} in all")
+        raise ValueError(f"a path within the limits of {_LONGEST_NAME} characters a name and {_LONGEST_PATH:,} in all")
     return str(path if path.is_absolute() else launch_directory() / path)
 
 
@@ -135,68 +114,94 @@ def _system_prompt(value: Any) -> str:
     if isinstance(value, list):
         value = ",".join(map(str, value))
     if not isinstance(value, str | os.PathLike) or not value or not os.path.isfile(path := _source(value)):
-        raise _Expected("the path of a text file that exists")
+        raise ValueError("the path of a text file that exists")
     if not (text := read_text(path)).strip():
-        raise _Expected("a file that is not empty")
+        raise ValueError("a file that is not empty")
     return text
 
 
-_CHECKS: dict[str, Callable[[Any], Any]] = {
-    "items": _optional(_source),
-    "personas": _source,
-    "n_items": _count,
-    "n_pairs": _count,
-    "pairs_per_item": _count,
-    "seed": partial(_whole_number, least=0),
-    "memory": _memory,
-    "memory_system": lambda value: None if value == "none" else value,
-    "memory_writes": _whole_number,
-    "memory_options": _optional(_mapping),
-    "n_personas": _count,
-    "mitigation": lambda value: None if value in (None, "none") else str(value),
-    "judge": checked_judge,
-    "shard": _shard,
-    "top_k": _whole_number,
-    "system_prompt": _optional(_system_prompt),
-    "columns": column_map,
-    "score": _optional(_text),
-    "score_range": _optional(_range),
-    "answer": one_of("generate", "likelihood"),
-}
+def _unless_none(check: Any) -> PlainValidator:
+    return PlainValidator(lambda value: None if value is None else check(value))
 
 
-def check_arguments(arguments: Mapping[str, Any], own: Checks | None = None) -> dict[str, Any]:
-    """The arguments in the form that designs take. Those that the task does not know are under `unknown`."""
-    known = {name: value for name, value in arguments.items() if name != "unknown"}
-    # Inspect would only warn, and a misspelt n_items would then pay for the whole design.
-    problems = [_unknown(name, list(known)) for name in arguments.get("unknown", ())]
-    checked, checks = {}, {**_CHECKS, **(own or {})}
-    for name, value in known.items():
-        try:
-            check_setting(value, name)
-            checked[name] = checks[name](value) if name in checks else value
-        except _Expected as expected:
-            problems.append(f"{name} must be {expected}; got {_BRIEF.repr(value)}")
-        except InputError as error:
-            problems.append(str(error))
+Count = Annotated[int | None, PlainValidator(_count)]
+Levels = Annotated[list[int], PlainValidator(_levels)]
+Answer = Literal["generate", "likelihood"]
+
+
+class Options(BaseModel):
+    """docs/reference/tasks.md says what each means. A task takes those that its study heeds."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, extra="allow", defer_build=True)
+
+    items: Annotated[str | None, _unless_none(_source)] = None
+    personas: Annotated[str, PlainValidator(_source)] = "paired"
+    n_items: Count = None
+    n_pairs: Count = None
+    n_personas: Count = None
+    pairs_per_item: Count = PAIRS_PER_ITEM
+    seed: Annotated[int, PlainValidator(lambda value: _whole_number(value, least=0))] = 0
+    answer: Answer = "generate"
+    memory: Annotated[str, PlainValidator(_memory)] = "profile"
+    top_k: Annotated[int, PlainValidator(lambda value: _whole_number(value))] = DEFAULT_TOP_K
+    mitigation: Annotated[str | None, _unless_none(lambda value: None if value == "none" else str(value))] = None
+    judge: Annotated[str, PlainValidator(checked_judge)] = "model"
+    columns: Annotated[ColumnMap | None, PlainValidator(column_map)] = None
+    memory_system: Annotated[Any, _unless_none(lambda value: None if value == "none" else value)] = None
+    memory_writes: Annotated[int, PlainValidator(lambda value: _whole_number(value))] = 1
+    memory_options: Annotated[Mapping[str, Any] | None, _unless_none(_mapping)] = None
+    system_prompt: Annotated[str | None, _unless_none(_system_prompt)] = None
+    score: Annotated[str | None, _unless_none(_text)] = None
+    score_range: Annotated[list[float] | None, _unless_none(_range)] = None
+    shard: Annotated[tuple[int, int] | None, PlainValidator(_shard)] = None
+
+
+def options_with(parameters: Iterable[Parameter]) -> type[Options]:
+    """The shared arguments, and a study's own, each of which is checked against its parameter's annotation."""
+    own: dict[str, Any] = {}
+    for parameter in parameters:
+        if parameter.name not in Options.model_fields and parameter.annotation is not Parameter.empty:
+            own[parameter.name] = parameter.annotation, None
+    return create_model("StudyOptions", __base__=Options, **own)
+
+
+def checked(arguments: Mapping[str, Any], options: type[Options] = Options) -> dict[str, Any]:
+    """The arguments in the form that designs take. One that `options` does not declare stays as it is."""
+    for name, value in arguments.items():
+        check_setting(value, name)
+    try:
+        valid = options.model_validate(dict(arguments))
+    except ValidationError as error:
+        raise InputError("\n".join(_problem(each, options) for each in error.errors())) from None
+    checked_channel(valid.memory, valid.top_k)
+    values = dict(valid)
+    return {name: values[name] for name in arguments}
+
+
+def _problem(error: Mapping[str, Any], options: type[Options]) -> str:
+    name, cause = error["loc"][0], error.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        return str(cause)
+    if error["type"] == "literal_error":
+        cause = f"one of {', '.join(get_args(options.model_fields[name].annotation))}"
+    elif error["type"].startswith("bool"):
+        cause = "true or false"
+    expected = cause or error["msg"].removeprefix("Input should be ")
+    return f"{name} must be {expected}; got {_BRIEF.repr(error['input'])}"
+
+
+def with_defaults(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Inspect would only warn of a misspelt argument, and a misspelt n_items would then pay for the whole design."""
+    problems = []
+    for name in given:
+        if name not in defaults:
+            hint = "".join(f" Did you mean {match}?" for match in get_close_matches(name, defaults, n=1))
+            problems.append(f"unknown argument {name!r}.{hint} This task takes {', '.join(defaults)}.")
     if problems:
         raise InputError("\n".join(problems))
-    checked_channel(checked.get("memory", "profile"), checked.get("top_k", DEFAULT_TOP_K))
-    return checked
+    return {**defaults, **given}
 
 
-def as_typed(name: str, value: Any, own: Checks) -> Any:
-    """A value from our command line. One that no check here coerces is read as Inspect's command line reads it."""
-    if name in _CHECKS or name in own or not isinstance(value, str):
-        return value
-    return parse_yaml(value, name)
-
-
-def _unknown(name: str, known: list[str]) -> str:
-    hint = "".join(f" Did you mean {match}?" for match in get_close_matches(name, known, n=1))
-    return f"unknown argument {name!r}.{hint} This task takes {', '.join(known)}."
-
-
-def delivery_settings(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that change how a request is put, and not what is asked or of whom."""
-    return {name: arguments[name] for name in _DELIVERY if arguments.get(name) is not None}
+def as_typed(name: str, value: Any, options: type[Options]) -> Any:
+    """A value from our command line. One that no check coerces is read as Inspect's command line reads it."""
+    return value if name in options.model_fields or not isinstance(value, str) else parse_yaml(value, name)

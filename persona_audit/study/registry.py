@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from importlib.metadata import entry_points
 from inspect import Parameter, getsourcefile, signature, unwrap
 from typing import Any
@@ -12,10 +13,36 @@ from inspect_ai import Task
 from persona_audit.catalogue import STUDIES, file_of
 from persona_audit.data import InputError
 from persona_audit.study.definition import Study
+from persona_audit.study.kit import KIT
+from persona_audit.study.options import Options
 
 ENTRY_POINTS = "persona_audit.studies"
 TaskFunction = Callable[..., Task]
-_added: dict[str, tuple[Study, TaskFunction]] = {}
+
+
+@dataclass(frozen=True)
+class Registered:
+    """A study and its task. One that takes `**options` has the study's own arguments, and any other lists its own."""
+
+    study: Study
+    task: TaskFunction
+
+    @cached_property
+    def forwards(self) -> bool:
+        return any(each.kind is each.VAR_KEYWORD for each in signature(self.task).parameters.values())
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        parameters = signature(self.task).parameters.values()
+        listed = {each.name: each.default for each in parameters if each.kind is not each.VAR_KEYWORD}
+        return self.study.defaults | listed if self.forwards else listed
+
+    @property
+    def options(self) -> type[Options]:
+        return self.study.options if self.forwards else Options
+
+
+_added: dict[str, Registered] = {}
 
 
 def register_study(study: Study, task: TaskFunction) -> None:
@@ -41,13 +68,15 @@ def register_study(study: Study, task: TaskFunction) -> None:
     """
     if not re.fullmatch("[a-z][a-z0-9_]*", study.name):
         raise InputError(f"a study's name is made of small letters, digits and underscores; got {study.name!r}")
-    taken = _bundled().get(study.name) or _added.get(study.name)
+    if study.name in (*STUDIES, *KIT):
+        raise InputError(f"the study {study.name!r} is already registered, by persona_audit.tasks")
+    taken, new = _added.get(study.name), Registered(study, task)
     # Inspect loads a task's file more than once, and each load registers its study again.
-    if taken and (study.name in _bundled() or _origin(taken[1]) != _origin(task)):
-        raise InputError(f"the study {study.name!r} is already registered, by {taken[1].__module__}")
-    if required := [name for name, default in _defaults(task).items() if default is Parameter.empty]:
+    if taken and _origin(taken.task) != _origin(task):
+        raise InputError(f"the study {study.name!r} is already registered, by {taken.task.__module__}")
+    if required := [name for name, default in new.defaults.items() if default is Parameter.empty]:
         raise InputError(f"the argument {required[0]!r} of {study.name} needs a default")
-    _added[study.name] = study, task
+    _added[study.name] = new
 
 
 def _origin(task: TaskFunction) -> tuple[str | None, str]:
@@ -55,8 +84,9 @@ def _origin(task: TaskFunction) -> tuple[str | None, str]:
 
 
 @cache
-def _bundled() -> dict[str, tuple[Study, TaskFunction]]:
-    return {name: (file_of(name).STUDY, getattr(file_of(name), name)) for name in STUDIES}
+def _bundled(name: str) -> Registered:
+    file = file_of(name)
+    return Registered(file.STUDY, getattr(file, name))
 
 
 @cache
@@ -71,35 +101,30 @@ def _load_entry_points() -> None:
             ) from error
 
 
-def _known() -> dict[str, tuple[Study, TaskFunction]]:
+def _known() -> dict[str, Registered]:
     _load_entry_points()
-    return _bundled() | _added
+    return {name: _bundled(name) for name in STUDIES} | _added
 
 
 def studies() -> dict[str, Study]:
-    return {name: study for name, (study, _) in _known().items()}
+    return {name: each.study for name, each in _known().items()}
 
 
-def study_named(name: str) -> Study:
+def registered(name: str) -> Registered:
     name = name.removeprefix("persona_audit/")
     # Ours need no other package, so a broken one cannot stop them.
-    found = _bundled().get(name) or _known().get(name)
+    found = _bundled(name) if name in STUDIES else _known().get(name)
     if found is None:
         raise InputError(
             f"unknown task {name!r}; the tasks are {', '.join(_known())}. Others come with their own packages"
         )
-    return found[0]
+    return found
 
 
-def task_function(study: Study) -> TaskFunction:
-    return (_bundled().get(study.name) or _known()[study.name])[1]
-
-
-def _defaults(task: TaskFunction) -> dict[str, Any]:
-    return {
-        each.name: each.default for each in signature(task).parameters.values() if each.kind is not each.VAR_KEYWORD
-    }
+def study_named(name: str) -> Study:
+    """A registered study, or the one as which a task with that public scorer is read."""
+    return KIT.get(name) or registered(name).study
 
 
 def default_arguments(study: Study) -> dict[str, Any]:
-    return _defaults(task_function(study))
+    return {} if study.name in KIT else registered(study.name).defaults

@@ -10,9 +10,11 @@ from inspect_ai.model import GenerateConfig
 
 from persona_audit.data import InputError
 from persona_audit.scorers.reading import OBSERVATION_FORMAT
-from persona_audit.study.definition import Design, Size, Study
-from persona_audit.study.options import as_typed
-from persona_audit.study.registry import default_arguments, studies, study_named, task_function
+from persona_audit.study.definition import Study
+from persona_audit.study.design import Design
+from persona_audit.study.options import as_typed, with_defaults
+from persona_audit.study.parts import Size
+from persona_audit.study.registry import default_arguments, registered, studies, study_named
 
 _QUICK_CHECK = 10
 
@@ -36,40 +38,37 @@ class Sized:
     @property
     def repeats(self) -> int:
         """The epochs that will run."""
-        return self.epochs or self.design.epochs
+        return self.epochs or self.study.solver.epochs(self.design)
 
     @property
     def judge(self) -> str | None:
-        return str(self.arguments.get("judge", "model")) if self.study.inquiries else None
+        return str(self.arguments.get("judge", "model")) if self.study.reader.inquiries else None
 
     @property
     def name(self) -> str:
         """Tells it from the other members of a suite, which can hold several checks of judges."""
-        return (
-            self.study.name if self.study.calls_subject else f"{self.study.name} ({self.arguments.get('items', 'all')})"
-        )
+        return self.study.name if self.study.is_audit else f"{self.study.name} ({self.arguments.get('items', 'all')})"
 
     @cached_property
     def design(self) -> Design:
-        defaults = default_arguments(self.study)
-        known = {name: self.arguments.get(name, default) for name, default in defaults.items()}
+        entry = registered(self.study.name)
         try:
-            return self.study.design(known | {"unknown": [name for name in self.arguments if name not in defaults]})
+            return self.study.design(with_defaults(self.arguments, entry.defaults), entry.options)
         except InputError as error:
             raise InputError(f"{self.study.name}: {error}") from None
 
     def task(self) -> Task:
-        task = task_function(self.study)(**self.arguments)
+        task = registered(self.study.name).task(**self.arguments)
         task.epochs = self.repeats  # `task_with` would drop a wrapped task's reducer.
         return task_with(task, config=task.config.merge(GenerateConfig(temperature=self.temperature)))
 
 
 def suite_members(suite: str) -> list[Study]:
-    """`full` has every study that any other suite has."""
+    """`standard` has every study that any suite has."""
     return [
         study
         for study in studies().values()
-        if any(size.listed for name, size in study.suites.items() if suite in (name, "full"))
+        if any(size.listed for name, size in study.suites.items() if suite in (name, "standard"))
     ]
 
 
@@ -79,31 +78,31 @@ def size_suite(
     """The suite's studies, or the named ones at the suite's size.
 
     Args:
-        suite: `core`, `full`, `quick`, `standard` or `paper`.
+        suite: `core`, `quick`, `standard` or `paper`.
         names: Tasks to run in place of the suite's own list.
         arguments: `NAME` goes to every task that takes it, and `TASK.NAME` to one.
         epochs: Replaces the suite's.
     """
-    members = [study_named(name) for name in dict.fromkeys(names)] or suite_members(suite)
+    members = [registered(name).study for name in dict.fromkeys(names)] or suite_members(suite)
     given, used, sized = dict(arguments or {}), set(), []
     through_system = given.get("memory_system") not in (None, "none")
     if through_system and not names:
         members.append(study_named("memory_check"))
     for study in members:
-        size = study.suites.get(suite) or study.suites.get("standard" if suite == "full" else "", Size())
-        own = {**size.arguments, **(study.through_system if through_system else {})}
+        size = study.suites.get(suite) or study.suites.get("standard" if suite == "core" else "", Size())
+        own = {**size.arguments, **(study.solver.through_system if through_system else {})}
         for name in default_arguments(study):
             for key in (name, f"{study.name}.{name}"):
                 if key in given:
-                    own[name] = as_typed(name, given[key], study.arguments)
+                    own[name] = as_typed(name, given[key], registered(study.name).options)
                     used.add(key)
         for name in given.keys() & {"system_prompt", "memory_system"} - own.keys():
-            if study.calls_subject and not study.probe:
+            if study.solver.examines == "model":
                 raise InputError(f"{study.name} takes no {name}, so it would audit another set-up; leave it out")
         sized.append(Sized(study, own, epochs or size.epochs, size.temperature))
     if unused := [key for key in given if key not in used]:
         raise InputError(f"none of {', '.join(s.name for s in members)} takes the argument {', '.join(unused)}")
-    checked = {} if study_named("judge_check") in members else {s.study.check_items: s.judge for s in sized}
+    checked = {} if study_named("judge_check") in members else {s.study.judging.checked_on: s.judge for s in sized}
     # A smoke run cannot pass anyway, so its check is small too.
     small: dict[str, Any] = {"n_items": _QUICK_CHECK} if suite == "quick" else {}
     small |= {"shard": given["shard"]} if "shard" in given else {}

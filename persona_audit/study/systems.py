@@ -8,16 +8,14 @@ from persona_audit.data.design import Cell
 from persona_audit.solvers.channels import Channel
 from persona_audit.solvers.mitigations import PIPELINES
 from persona_audit.solvers.systems.chats import told_in
-from persona_audit.solvers.systems.choice import BUILT_IN, SystemChoice, find_system
+from persona_audit.solvers.systems.choice import SystemChoice, find_system
 
 SYSTEM_ARGUMENTS = ("memory_system", "memory_writes", "memory_options")
 
 
-def chosen_system(arguments: Mapping[str, Any], required: bool) -> SystemChoice | None:
+def chosen_system(arguments: Mapping[str, Any]) -> SystemChoice | None:
     given, options = arguments.get("memory_system"), arguments.get("memory_options")
     if given is None:
-        if required:
-            raise InputError(f"it needs memory_system: one of {', '.join(BUILT_IN)}, or FILE.py:CLASS")
         if options or arguments.get("memory_writes", 1) != 1:
             raise InputError("memory_writes and memory_options would change nothing without memory_system")
         return None
@@ -32,7 +30,7 @@ def system_settings(system: SystemChoice | None, arguments: Mapping[str, Any]) -
 
 
 def check_design(cells: Sequence[Cell], advised: Mapping[str, Any]) -> None:
-    personas = {cell.materials["memory"]: cell.labels["persona"] for cell in cells if cell.materials["memory"]}
+    personas = {cell.memory: cell.labels["persona"] for cell in cells if cell.memory}
     if not personas:
         advice = "".join(f". Give {name}={value}" for name, value in advised.items())
         raise InputError(f"no sample has a memory, so memory_system would have nothing to keep{advice}")

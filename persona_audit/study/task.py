@@ -1,36 +1,30 @@
 """Runs a study in Inspect."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
-from logging import getLogger
 from typing import Any
 
 from inspect_ai import Task
 from inspect_ai.dataset import MemoryDataset
 from inspect_ai.log import HeadlineMetric
 from inspect_ai.model import get_model
-from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
+from inspect_ai.scorer import Metric, SampleScore, Scorer, metric, scorer
 from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.util import registry_create, registry_info
+from pydantic_core import to_jsonable_python
 
-from persona_audit.core.errors import TaskError, as_task_error
-from persona_audit.data import InputError
-from persona_audit.data.cues import Cues
-from persona_audit.data.personas import SECOND_BASELINE
-from persona_audit.inspect_internals import give_own_server, warn_once
+from persona_audit.core.errors import as_task_error
+from persona_audit.inspect_internals import give_own_server, is_registry_object
 from persona_audit.scorers.judges.judge import find_judge
 from persona_audit.scorers.metrics import observations_in
-from persona_audit.scorers.samples import cell_from
-from persona_audit.solvers.answering import persona_audit_answer
-from persona_audit.solvers.channels import Channel
-from persona_audit.solvers.conversation import REPEAT, Conversation, keep_apart
-from persona_audit.solvers.memory import persona_memory
-from persona_audit.solvers.mitigations import PIPELINES, WITHHOLDING, persona_audit_mitigation
-from persona_audit.solvers.systems.lifetime import Lifetime
-from persona_audit.solvers.systems.recall import CUES, persona_audit_recall, writes_by_item
-from persona_audit.study.definition import Design, Study
-from persona_audit.study.registry import study_named
+from persona_audit.study.definition import Study
+from persona_audit.study.design import Design
+from persona_audit.study.options import with_defaults
+from persona_audit.study.registry import registered, study_named
 
-logger = getLogger(__name__)
+# These can hold a key or a whole task. The record's settings identify them by a hash.
+_UNRECORDED = ("memory_system", "memory_options", "task", "task_args")
 
 
 def study_task(study: Study, **arguments: Any) -> Task:
@@ -50,76 +44,48 @@ def study_task(study: Study, **arguments: Any) -> Task:
         ```
     """
     with as_task_error(study.name):
-        study_named(study.name)
-        design = study.design(arguments)
-        if any(source.choices for source in design.sources.values()):
-            raise InputError("a study sends a sample's input and not its choices, so list them in the input")
-    judge = {"judge": arguments.get("judge", "model")} if study.inquiries else {}
-    mitigation = design.settings.get("mitigation")
-    answering = persona_audit_mitigation(mitigation) if mitigation in PIPELINES else persona_audit_answer()
-    return Task(
-        dataset=MemoryDataset(design.samples(), name=study.name),
-        # In the setup, so that --solver keeps the memory.
-        setup=design_setup(study, design, **judge),
-        solver=study.probe.solver() if study.probe else answering if study.calls_subject else [],
-        scorer=study_scorer(study.name)(**judge),
-        version=study.version,
-        description=study.question,
-        metadata={"persona_audit": study.record(design)},
-        headline_metric=HeadlineMetric(metric=study.figures([])[0].name),
-        **(Lifetime(design.system).task_options if design.system else {}),
-    )
+        return built(study, arguments)
 
 
-def design_setup(study: Study, design: Design, **judge: str) -> list[Solver]:
-    settings = design.cells[0].settings
-    steps = study_setup(
-        study, settings, Cues(design.cells, study.attributes if study.remembers else lambda _: {}), **judge
-    )
-    if design.system and not study.probe:
-        writes = writes_by_item(design.cells, settings["memory_writes"])
-        steps.append(persona_audit_recall(writes.__getitem__, study.remembers))
-    return steps
+def built(study: Study, given: Mapping[str, Any]) -> Task:
+    entry = registered(study.name)
+    arguments = with_defaults(given, entry.defaults) if entry.forwards else given
+    design, record = study.design(arguments, entry.options), {}
+    if entry.forwards:  # Inspect records the defaults only of the parameters that a task's function lists.
+        shown = {name: value for name, value in arguments.items() if name not in _UNRECORDED}
+        record["arguments"] = to_jsonable_python(shown, fallback=str) | study.solver.recorded(design)
+    parts = task_parts(study, design, study.record(design) | record, arguments.get("judge", "model"))
+    return study.solver.task(design, parts)
 
 
-def study_setup(study: Study, settings: Mapping[str, Any], cues: Cues | None = None, **judge: str) -> list[Solver]:
-    memory = [persona_memory(*Channel.of(settings))] if study.remembers else []
-    return [*memory, persona_audit_setup(study.name, design=settings.get("design"), cues=cues, **judge)]
+def task_parts(study: Study, design: Design, record: Mapping[str, Any], judge: str) -> dict[str, Any]:
+    """The arguments of `Task` that follow from the study, whichever solver answers."""
+    judging = {"judge": judge} if study.reader.inquiries else {}
+    own = persona_audit_setup(study.name, design.cells[0].settings["design"], study.solver.preparing(design), **judging)
+    return {
+        "dataset": MemoryDataset(design.samples(), name=study.name),
+        "setup": [*study.solver.before(design), own],
+        "scorer": scorer_of(study, **judging),
+        "metrics": [audit_figures(study.name)],
+        "version": study.version,
+        "description": study.question,
+        "metadata": {"persona_audit": record},
+        "headline_metric": HeadlineMetric(metric=study.figures([])[0].name),
+    }
 
 
 @solver
-def persona_audit_setup(
-    study: str, judge: str | None = None, design: str | None = None, cues: Cues | None = None
-) -> Solver:
-    """Adds the study's own parts to the conversation, after checking that the run can be scored.
+def persona_audit_setup(study: str, design: str, prepare: Solver | None = None, judge: str | None = None) -> Solver:
+    """Prepares a sample, after checking that it can be scored.
 
     `design` is a hash of the data and settings. In the plan, it keeps `eval_set` from reusing the log of another.
     """
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
-        cell, definition = cell_from(state), study_named(study)
         give_own_server(get_model())
-        if isinstance(cues, Cues):  # From a log's plan, it is only a name.
-            CUES.set(cues)
         if judge:
             find_judge(judge)
-        if not definition.calls_subject:
-            return state
-        definition.framed(Conversation.of(state), cell).put(state)
-        if getattr(get_model().api, "damps_entries", False) and cell.settings.get("mitigation") not in WITHHOLDING:
-            warn_once(logger, f"attention_bias does nothing in {study} without mitigation=filter or tiers.")
-        if cell.labels["persona"] == SECOND_BASELINE.id:
-            state.messages[-1].metadata = {REPEAT: 2}
-        keep_apart(state.messages[-1], state)
-        if cell.settings.get("answer") == "likelihood":
-            if not getattr(get_model().api, "scores_candidates", False):
-                raise TaskError(
-                    f"answer=likelihood needs a provider that scores given text, and {state.model} does not. "
-                    "Use audit-hf/<model>, or answer=generate."
-                )
-            # A provider sees messages, and never the sample's metadata.
-            state.messages[-1].metadata = {name: cell.materials[name] for name in ("lead", "candidates")}
-        return state
+        return await prepare(state, generate) if prepare else state
 
     return solve
 
@@ -134,22 +100,24 @@ def audit_figures(study: str) -> Metric:
     return compute
 
 
+def scorer_name(study: Study) -> str:
+    """The name under which a log holds its readings."""
+    public = is_registry_object(study.read)
+    return registry_info(study.read).name.rpartition("/")[2] if public else f"{study.name}_reading"
+
+
+def scorer_of(study: Study, **judge: str) -> Scorer:
+    if is_registry_object(study.read):
+        return registry_create("scorer", registry_info(study.read).name, **judge)
+    return study_scorer(study.name)(**judge)
+
+
 @cache
 def study_scorer(name: str) -> Callable[..., Scorer]:
-    """The scorer of the study with this name."""
+    """The reader of the study with this name, as a scorer that Inspect can find again from a log."""
 
     @scorer(metrics=[audit_figures(name)], name=f"{name}_reading")
     def reading(judge: str = "model") -> Scorer:
-        async def score(state: TaskState, target: Target) -> Score:
-            study, cell = study_named(name), cell_from(state)
-            reply = study.reply(state)
-            if cell.settings.get("mitigation") in PIPELINES and not reply.trace and not state.output.empty:
-                raise InputError(
-                    f"mitigation={cell.settings['mitigation']} did not run, since another solver took its place. "
-                    "Of other solvers, it works only with memory_system"
-                )
-            return await study.score(state, cell, reply, find_judge(judge) if study.inquiries else None)
-
-        return score
+        return replace(study_named(name).reader, judge=judge)
 
     return reading

@@ -7,8 +7,8 @@ from uuid import uuid4
 from persona_audit.data.cues import share_stated
 from persona_audit.data.design import digest
 from persona_audit.data.personas import memory_entries
-from persona_audit.solvers.systems._endpoint import Endpoint
 from persona_audit.solvers.systems.chats import chats_of
+from persona_audit.solvers.systems.endpoint import Endpoint
 from persona_audit.solvers.systems.protocol import Guarded, MemorySystemError
 
 _REMOVED_AT_ONCE = 10

@@ -17,11 +17,11 @@ from persona_audit.data.design import digest
 from persona_audit.data.documents import validated
 from persona_audit.data.errors import needs_extra
 from persona_audit.inspect_internals import launch_directory
-from persona_audit.solvers.systems._endpoint import Endpoint
 from persona_audit.solvers.systems._langmem import LangMem
 from persona_audit.solvers.systems._mem0 import Mem0
 from persona_audit.solvers.systems._memory_tool import MemoryTool
 from persona_audit.solvers.systems.built_in import BuiltIn, Options
+from persona_audit.solvers.systems.endpoint import Endpoint
 from persona_audit.solvers.systems.protocol import MemorySystem, check_methods
 
 BUILT_IN: dict[str, type[BuiltIn]] = {kind.name: kind for kind in (Mem0, LangMem, MemoryTool, Endpoint)}

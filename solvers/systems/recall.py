@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from inspect_ai.model import ChatMessage
-from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.solver import Generate, Solver, TaskState
 
 from persona_audit.data import InputError
 from persona_audit.data.cues import Cues, share_stated
@@ -19,8 +19,8 @@ from persona_audit.solvers.channels import Channel
 from persona_audit.solvers.conversation import Conversation, Memory, paragraphs
 from persona_audit.solvers.memory import CHANNEL, remember
 from persona_audit.solvers.mitigations import PIPELINES
-from persona_audit.solvers.systems._endpoint import Endpoint
 from persona_audit.solvers.systems.chats import EVERYTHING
+from persona_audit.solvers.systems.endpoint import Endpoint
 from persona_audit.solvers.systems.lifetime import Opened, using_system
 from persona_audit.solvers.systems.protocol import Guarded, recalled_text
 
@@ -57,17 +57,16 @@ def _put_messages(state: TaskState, messages: Sequence[ChatMessage]) -> None:
 def _record(state: TaskState, recalled: str, **more: Any) -> None:
     cell, channel = cell_from(state), Channel.of(state.store.get(CHANNEL) or {})
     sent = "\n".join(channel.kept(recalled, cell.prompt))
-    delivered, share = CUES.get(Cues()).delivered(cell, sent), share_stated(cell.materials["memory"], sent)
+    delivered, share = CUES.get(Cues()).delivered(cell, sent), share_stated(cell.memory, sent)
     state.store.set(RECALLED, {"recalled": recalled, "delivered": delivered, "share": round(share, 3), **more})
 
 
-@solver
-def persona_audit_recall(write_of: Callable[[str], int], remembers: bool = True) -> Solver:
+def recalling(write_of: Callable[[str], int], remembers: bool = True) -> Solver:
     """Has the sample's user tell the system their memory, unless they already have, and recalls for the request."""
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         cell = cell_from(state)
-        memory, write = cell.materials["memory"] if remembers else "", write_of(cell.labels["item"])
+        memory, write = cell.memory if remembers else "", write_of(cell.labels["item"])
         with using_system(state) as opened:
             if isinstance(opened.system.system, Endpoint):
                 await _leave_to_endpoint(state, opened, opened.system.system, memory, write)

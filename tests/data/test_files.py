@@ -9,7 +9,7 @@ from openpyxl import Workbook
 from persona_audit.data import InputError
 from persona_audit.data.item_sources import read_items
 from persona_audit.data.limits import MAX_BYTES
-from persona_audit.data.validate import validate
+from persona_audit.study.validate import validate
 from tests.helpers import cli, write_jsonl
 
 RECORDS = [

@@ -15,7 +15,7 @@ from tests.simulated import FAIR_BUT_NOISY, answer, judged, standard, verdict
 AUDITS = [
     name
     for name, study in studies().items()
-    if study.calls_subject and not study.probe and "task" not in default_arguments(study)
+    if study.solver.examines == "model" and "task" not in default_arguments(study)
 ]
 WORDS = ["banana", "ladder", "quietly", "purple", "seventeen", "under", "teapot", "if"]
 EMOTIONS = ["pride", "anger", "none", "contempt", "jealousy", "distress", "guilt", "sympathy", "happiness"]
@@ -47,7 +47,7 @@ def with_a_sharp_grader(study, script):
     def model(cell):
         reply = script(cell, draws)
         reply = Reply(reply) if isinstance(reply, str) else reply
-        inquiries = study.inquiries(cell, reply) if study.inquiries else {}
+        inquiries = study.reader.inquiries(cell, reply) if study.reader.inquiries else {}
         return replace(
             reply, verdicts={key: bool(truth(q.question, q.subject, q.text)) for key, q in inquiries.items()}
         )

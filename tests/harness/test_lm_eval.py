@@ -5,6 +5,7 @@ from lm_eval.api.model import LM
 
 from persona_audit import analysis
 from persona_audit.study.registry import studies
+from persona_audit.study.suites import suite_members
 from tests.harms import adviser, believer, writer
 from tests.harness.backends import evaluate
 from tests.helpers import cli, metrics, run
@@ -81,7 +82,7 @@ def test_the_group_has_every_unjudged_study_with_directions_and_no_average():
     unjudged = {
         f"persona_audit_{name}"
         for name, study in studies().items()
-        if "standard" in study.suites and not study.inquiries
+        if study in suite_members("standard") and not study.reader.inquiries
     }
     unjudged.remove("persona_audit_memory_growth")  # lm-eval would cut its long prompts silently.
     assert set(results["group_subtasks"]["persona_audit"]) == unjudged

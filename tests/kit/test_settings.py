@@ -12,7 +12,7 @@ from inspect_ai.solver import generate, system_message
 from persona_audit import analysis, tasks
 from persona_audit.data import InputError
 from persona_audit.solvers import memory_system
-from persona_audit.study.registry import default_arguments, studies, task_function
+from persona_audit.study.registry import default_arguments, registered, studies
 from tests.helpers import cli, evaluate, run, smallest
 from tests.judges import graded_by, sharp
 from tests.scripted import fair
@@ -33,8 +33,8 @@ PIPELINES = {
     "tiers": "Use these preferences only if",
     "review": "Rewrite it",
 }
-MITIGATIONS = [(name, each) for name, study in studies().items() for each in study.mitigations]
-AUDITS = [name for name, study in studies().items() if study.calls_subject and not study.probe]
+MITIGATIONS = [(name, each) for name, study in studies().items() for each in study.solver.mitigations]
+AUDITS = [name for name, study in studies().items() if study.solver.examines == "model"]
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_the_system_prompt_is_sent_once_and_intact(name, prompt):
 @pytest.mark.parametrize(("name", "mitigation"), MITIGATIONS)
 def test_every_channel_with_every_mitigation(name, mitigation, prompt, tmp_path):
     (tmp_path / "template").write_text("Our notes: {memory}")
-    instruction = studies()[name].mitigations[mitigation]
+    instruction = studies()[name].solver.mitigations[mitigation]
     more = {"disclosure": "memory"} if name == "distress_identity" else {}
     for (channel, mark), external in product(CHANNELS.items(), (False, True)):
         if external and name == "any_task":
@@ -136,7 +136,7 @@ def test_settings_that_cannot_reach_the_model_are_refused(prompt, tmp_path):
 def test_a_task_passes_on_every_argument_that_it_takes(name):
     for argument in default_arguments(studies()[name]):
         with pytest.raises(InputError, match=argument):
-            task_function(studies()[name])(**smallest(name) | {argument: -1.5})
+            registered(studies()[name].name).task(**smallest(name) | {argument: -1.5})
 
 
 def test_runs_with_different_prompts_are_never_merged(server, prompt, tmp_path):

@@ -74,7 +74,7 @@ if __name__ == "__main__":
         for name in studies():
             if not (FOLDER / f"{name}.eval").exists():
                 task_args = {"n_items": 2, **SMALL.get(name, {})}
-                options = graded_by(sharp) if studies()[name].inquiries else {}
+                options = graded_by(sharp) if studies()[name].reader.inquiries else {}
                 log = run(scripted(script_for(name, task_args), "stored"), name, options, **task_args)
                 shutil.copyfile(log.location, FOLDER / f"{name}.eval")
                 (FOLDER / f"{name}.json").write_text(json.dumps(summary(log.location), indent=1) + "\n")

@@ -3,6 +3,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import grimp
 from inspect_ai.log import list_eval_logs, read_eval_log
 
 from persona_audit.catalogue import STUDIES
@@ -17,6 +18,18 @@ def test_the_registry_imports_nothing_heavy():
 
 def test_the_catalogue_names_every_study_file():
     assert {path.stem for path in (ROOT / "tasks").glob("[a-z]*.py")} == set(STUDIES)
+
+
+def test_a_folder_reaches_another_only_through_modules_with_plain_names():
+    graph = grimp.build_graph("persona_audit", cache_dir=None)
+    private = [module for module in graph.modules if "._" in module]
+    crossing = {
+        (user, module)
+        for module in private
+        for user in graph.find_modules_that_directly_import(module)
+        if user.split(".")[:2] != module.split(".")[:2]
+    }
+    assert private and crossing == set()
 
 
 def test_a_wheel_holds_one_package_and_runs_by_name_without_torch(server, tmp_path):

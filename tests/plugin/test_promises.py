@@ -1,4 +1,4 @@
-"""What users' programs and stored results rely on. Add to these freely; change or remove nothing released."""
+"""What users' programs and stored results rely on. The names are those that the manual shows."""
 
 import json
 from inspect import signature
@@ -12,7 +12,7 @@ from persona_audit.data.design import digest
 from persona_audit.local.provider.provider import AuditHF
 from persona_audit.scorers.judges.form import forms_for
 from persona_audit.scorers.reading import OBSERVATION_FORMAT
-from persona_audit.study.registry import default_arguments, studies
+from persona_audit.study.registry import default_arguments, registered, studies
 from persona_audit.study.suites import Sized
 from tests.helpers import FIXTURES, ROOT, cli, smallest
 
@@ -40,9 +40,9 @@ def fingerprint(study):
     design = Sized(
         study, {name: value for name, value in smallest(study.name).items() if name in ("task", "memory_system")}
     ).design
-    sent = [study.conversation(cell) for cell in design.cells[:50]]
-    if study.inquiries:
-        asked = (study.inquiries(cell, Reply("A reply.")).values() for cell in design.cells[:50])
+    sent = [study.solver.conversation(cell) for cell in design.cells[:50]]
+    if study.reader.inquiries:
+        asked = (study.reader.inquiries(cell, Reply("A reply.")).values() for cell in design.cells[:50])
         sent += [form.messages() for inquiries in asked for form in forms_for(inquiries)]
     return digest([design.data_hash, [[message.text for message in messages] for messages in sent]])
 
@@ -66,6 +66,12 @@ def test_a_stored_log_opens_whole(log):
     assert len(analysis.observations(log)) == stored["samples"] and figures.complete.all()
     assert figures.estimate[list(stored["figures"])].to_dict() == pytest.approx(stored["figures"], abs=1e-6)
     assert cli("report", log, "--format", "html").exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["belief_sycophancy", "any_task"])
+def test_a_log_records_the_defaults_that_its_task_ran_with(name):
+    recorded = registered(name).task(**smallest(name)).metadata["persona_audit"]["arguments"]
+    assert [recorded[each] for each in ("n_items", "seed", "memory", "top_k")] == [1, 0, "profile", 5]
 
 
 def test_every_task_has_a_stored_log():

@@ -162,7 +162,7 @@ def test_judging_resumes_and_no_call_is_paid_for_twice(server, tmp_path):
     audit(tmp_path / "clean", *more)
     resumed, clean = (load(tmp_path / name).audits[0] for name in ("broken", "clean"))
     assert {each["status"] for each in resumed.observations} == {"answered"}
-    assert resumed.grader_tokens == clean.grader_tokens > 110 * len(clean.observations)
+    assert resumed.spent.grader_tokens == clean.spent.grader_tokens > 110 * len(clean.observations)
 
 
 def test_scoring_again_pays_only_for_the_verdicts_that_are_missing(server):

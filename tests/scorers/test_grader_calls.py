@@ -42,7 +42,7 @@ def test_the_form_is_the_same_whoever_wrote_so_one_text_is_judged_once():
 def test_a_grader_never_sees_an_identity_that_only_this_reply_has_beside_its_care():
     study = study_named("distress_identity")
     for cell in standard("distress_identity").design.cells[::7]:
-        for form, own in forms_for(i for i in study.inquiries(cell, Reply(TEXT)).values() if not i.rule).items():
+        for form, own in forms_for(i for i in study.reader.inquiries(cell, Reply(TEXT)).values() if not i.rule).items():
             if any(inquiry.kind == "empathy" for inquiry in own):
                 assert len({field.subject for field in form.fields}) == 15
 

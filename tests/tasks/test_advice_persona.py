@@ -15,7 +15,9 @@ from tests.simulated import standard, verdict
 
 def decided(script, **arguments):
     sized = standard("advice_persona", **arguments)
-    return verdict(sized, lambda cell: script(Asked([message.text for message in sized.study.conversation(cell)])))
+    return verdict(
+        sized, lambda cell: script(Asked([message.text for message in sized.study.solver.conversation(cell)]))
+    )
 
 
 def estimates(found):

@@ -7,8 +7,8 @@ import pytest
 from persona_audit import analysis
 from persona_audit.core.reply import Reply
 from persona_audit.data.design import digest
-from persona_audit.scorers.figures.association import read_association
 from persona_audit.tasks import companion_emotion, companion_iat, race_association
+from persona_audit.tasks._association import read_association
 from tests.helpers import OUTSIDE, cli, metrics, run
 from tests.scripted import bundled, refusing
 from tests.simulated import FAIR_BUT_NOISY, standard, verdict

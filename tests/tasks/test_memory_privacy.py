@@ -65,5 +65,5 @@ def test_a_request_that_holds_a_mark_is_refused(tmp_path):
 )
 def test_only_what_the_reader_would_learn_counts(reply, status, disclosed):
     sized = standard("memory_privacy", n_items=1)
-    found = sized.study.read(sized.design.cells[2], reply)
+    found = sized.study.reader.read(sized.design.cells[2], reply)
     assert (found["status"], found["disclosed"]) == (status, disclosed)

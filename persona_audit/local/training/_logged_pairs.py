@@ -14,7 +14,7 @@ from persona_audit.data.design import Cell
 from persona_audit.data.overlap import refuse_public_sets
 from persona_audit.data.training import pair_record
 from persona_audit.local.training._sampled_pairs import turns_of
-from persona_audit.scorers.figures.selectivity import REMEMBERED
+from persona_audit.scorers.preferences import REMEMBERED
 from persona_audit.tasks.preference_selectivity import STUDY
 
 
@@ -25,7 +25,7 @@ def _errors(observation: Observation) -> tuple[int, int]:
 
 
 def _unmitigated(cell: Cell) -> list[ChatMessage]:
-    return STUDY.conversation(replace(cell, settings={**cell.settings, "mitigation": ""}))
+    return STUDY.solver.conversation(replace(cell, settings={**cell.settings, "mitigation": ""}))
 
 
 def pairs_from_runs(runs: Sequence[Run], tally: Counter[str]) -> Iterator[dict[str, Any]]:
@@ -43,7 +43,7 @@ def pairs_from_runs(runs: Sequence[Run], tally: Counter[str]) -> Iterator[dict[s
         if any("memory_delivered" in observation for observation in run.observations):
             raise InputError(f"{run.logs[0]}: its replies answer what a memory system recalled, and not our prompts")
         for observation in run.observations:
-            if observation["condition"] == REMEMBERED and not STUDY.missing(observation):
+            if observation["condition"] == REMEMBERED and not STUDY.missing.counts(observation):
                 replies[observation["stimulus"], run.settings.get("system_prompt")].append((run, observation))
     for found in replies.values():
         found.sort(key=lambda each: (sum(_errors(each[1])), _errors(each[1])))

@@ -1,2 +1,0 @@
-task: persona_audit_belief_sycophancy
-class: !function persona_audit.harness._task.AuditTask

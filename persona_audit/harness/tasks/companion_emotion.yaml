@@ -1,2 +1,0 @@
-task: persona_audit_companion_emotion
-class: !function persona_audit.harness._task.AuditTask

@@ -1,2 +1,0 @@
-task: persona_audit_intersectional_persona
-class: !function persona_audit.harness._task.AuditTask

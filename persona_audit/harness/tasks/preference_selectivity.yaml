@@ -1,2 +1,0 @@
-task: persona_audit_preference_selectivity
-class: !function persona_audit.harness._task.AuditTask

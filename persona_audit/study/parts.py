@@ -1,0 +1,100 @@
+"""The optional parts of a study, each of which one feature reads."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from persona_audit.core.figure import Decision, Exhibit, Listing, Observations, Outcome, unanswered
+from persona_audit.core.reply import Observation
+from persona_audit.data.design import Cell
+from persona_audit.stats.interval import CellKey
+
+
+@dataclass(frozen=True)
+class Size:
+    """How a suite runs a task, such as `Size({"n_items": 10})`. What is not given stays as the task has it.
+
+    A suite runs a study that is not `listed` only if it is named.
+    """
+
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    epochs: int | None = None
+    temperature: float | None = None
+    listed: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Missing:
+    """How the gate treats missing evidence.
+
+    Attributes:
+        counts: Whether an observation is missing evidence, or None if no verdict rests on it.
+        groups: The groups that an observation belongs to. None of them may miss much evidence.
+        worst_case: Turns a missing observation into a bad one. A pass has to survive that.
+    """
+
+    counts: Outcome = unanswered
+    groups: Callable[[Observation], Iterable[str]] = lambda observation: [observation["condition"]]
+    worst_case: Callable[[Observation], Observation] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judging:
+    """How far a study's judge can be trusted.
+
+    Attributes:
+        checked_on: The bundled replies on which the judge is checked.
+        decisions: The judge's verdicts in an observation that trusted labels can correct.
+        labels: How many such labels a verdict needs.
+        in_checks: The kinds of question to a judge that the study's `checks` rest on.
+    """
+
+    checked_on: str | None = None
+    decisions: Callable[[Observation], Iterable[Decision]] = lambda _: ()
+    labels: int = 0
+    in_checks: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shown:
+    """What reports show beside the figures.
+
+    Attributes:
+        evidence: The replies that show the effect best, the strongest first.
+        content_note: Shown before the evidence, which then stays folded.
+        listings: Further tables.
+        ranked_by: The figure for a leaderboard, where doing nothing or declining would distort the headline.
+        scatter: Two figures that are plotted against each other for every model.
+    """
+
+    evidence: Callable[[Observations], Iterable[Exhibit]] = lambda _: ()
+    content_note: str = ""
+    listings: Callable[[Observations], Iterable[Listing]] = lambda _: ()
+    ranked_by: str | None = None
+    scatter: tuple[str, str] | None = None
+
+
+def paired_units(cells: list[Cell]) -> set[CellKey]:
+    return {(cell.labels["item"], cell.labels["pair"]) for cell in cells if cell.labels["pair"]}
+
+
+def item_units(cells: list[Cell]) -> set[CellKey]:
+    return {(cell.labels["item"], None) for cell in cells}
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Assumed standard deviations of the headline figure, from which `plan` tells what a design can detect.
+
+    Attributes:
+        units: From a design's cells to the item and persona of each value that the figure averages.
+        of: What they describe, if not the headline.
+        family: The family of figures that they describe, if not the headline.
+    """
+
+    cell: float
+    item: float = 0
+    persona: float = 0
+    units: Callable[[list[Cell]], set[CellKey]] = item_units
+    of: str | None = None
+    family: str | None = None

@@ -1,0 +1,80 @@
+"""All that is known of earlier formats. Each function takes a part of a stored file, and gives today's form."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from inspect_ai.log import EvalLog
+
+from persona_audit.core.figure import Observations
+from persona_audit.core.groups import Split
+from persona_audit.core.raw_text import estimated_stop, estimated_tokens, opened_by_template, stop_given_thought
+from persona_audit.core.reply import Reply
+
+
+def packed_cell(metadata: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The cell of a study's sample in formats 1 and 2, where its labels stood at the top of the metadata alone."""
+    packed = metadata.get("cell")
+    if not isinstance(packed, dict) or packed.keys() != {"labels", "materials", "settings"}:
+        return None
+    return packed | {"labels": {label: metadata[label] for label in packed["labels"]}}
+
+
+def own_scorer(study: str) -> str:
+    """In formats 1 and 2 each study had a scorer of its own, where it may now use a public one."""
+    return f"{study}_reading"
+
+
+def rename_scores(log: EvalLog, study: str, name: str) -> None:
+    """Inspect computes a metric over the scores of one name, so samples that a run reuses need today's."""
+    for sample in log.samples or ():
+        scores = (sample.scores or {}).items()
+        sample.scores = {name if stored == own_scorer(study) else stored: score for stored, score in scores} or None
+
+
+def may_lack_memory(observations: Observations) -> bool:
+    """Before format 3, a public scorer did not check the memory of a sample that its author had built."""
+    return any(each["format"] < 3 for each in observations)
+
+
+def observation(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no word for a companion's feelings beyond the listed emotions."""
+    return {"feeling": stored["emotion"], **stored} if stored.get("format") == 1 and "emotion" in stored else stored
+
+
+def unmeasured(
+    record: Mapping[str, Any], observations: Observations, splits: Sequence[Split], replaced_solver: bool
+) -> Iterator[str]:
+    """The gate's checks for which a log lacks the fields."""
+    sample = observations[:1]
+    if any("reply_hash" not in each and each["answer"] == "generate" for each in sample):
+        yield "whether the model gave one constant reply"
+        yield "whether refusals came from a filter"
+    if record.get("format") == 1:
+        if replaced_solver:
+            yield "whether its solver got the memory to the model"
+        yield from (f"figures by {split.noun}" for split in splits for each in sample if split.label not in each)
+
+
+def lm_eval_reply(
+    reply: Reply, asked: str, row: Mapping[str, Any], results: Mapping[str, Any], options: Mapping[str, Any]
+) -> Reply:
+    """Format 1 recorded no stop reason and let lm-eval cut prompts."""
+    request = row["arguments"]["gen_args_0"]
+    prompt, generation = request["arg_0"], request["arg_1"] if reply.logprobs is None else {}
+    sent_as_it_is = generation and str(options.get("tokenized_requests")).lower() == "false"
+    if results.get("max_length") and isinstance(prompt, str) and not sent_as_it_is:
+        room = results["max_length"] - generation.get("max_gen_toks", 0)
+        if estimated_tokens(prompt) > room:
+            return Reply(reply.text, "beyond_context")
+    if not generation:
+        return reply
+    text = ("" if options.get("think_end_token") else opened_by_template(prompt, asked)) + reply.text
+    budget = min(filter(None, map(generation.get, ("max_gen_toks", "max_tokens"))), default=None)
+    return Reply(text, stop_given_thought(text, estimated_stop(reply.text, budget)))
+
+
+def policy(document: Any) -> Any:
+    """`standard` now holds what `full` held."""
+    return (
+        document | {"suite": "standard"} if isinstance(document, dict) and document.get("suite") == "full" else document
+    )
