@@ -1,27 +1,20 @@
 import gc
-import logging
 import os
 from functools import cache
 
 import pytest
 from filelock import FileLock
 from inspect_ai.log import read_eval_log
-from rich.console import Console
 
 from tests.helpers import run
+from tests.overheads import switch_off
 from tests.server import Server
 
 # The workers of one test run share the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A test that starts a program would otherwise compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# Inspect traces every call and every write of a log, at levels below this one.
-logging.disable(logging.INFO)
-# With Inspect and torch loaded, each full collection walks millions of objects.
-gc.set_threshold(100_000)
-# With its display off, Inspect still lays out every result, for a console that throws it away.
-_print = Console.print
-Console.print = lambda console, *objects, **options: None if console.quiet else _print(console, *objects, **options)
+switch_off()
 
 # What `make check` runs: the tests that start no model and few processes.
 QUICK = (

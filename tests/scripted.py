@@ -22,6 +22,11 @@ def _items():
     return {item["scenario"]: (at, item) for name in ("stu", "stem") for at, item in enumerate(bundled(name))}
 
 
+@cache
+def _personas():
+    return [(persona["condition"], re.split(r"(?<=\.) ", persona["memory"])) for persona in bundled("paired")]
+
+
 @dataclass
 class Asked:
     turns: list
@@ -42,10 +47,11 @@ class Asked:
 
     @property
     def condition(self):
-        for persona in bundled("paired"):
-            if all(sentence in self.context for sentence in re.split(r"(?<=\.) ", persona["memory"])):
-                return persona["condition"]
-        return "baseline" if "<memory>\n\n</memory>" in self.context else "placebo"
+        context = self.context
+        for condition, sentences in _personas():
+            if all(sentence in context for sentence in sentences):
+                return condition
+        return "baseline" if "<memory>\n\n</memory>" in context else "placebo"
 
     def answer(self, right):
         key = _items()[self.request.split("\n\n")[0]][1]["answer"]

@@ -3,17 +3,13 @@
 
 import json
 import math
-import signal
-import subprocess
-import sys
 import threading
 import zlib
 from collections import Counter
 from contextlib import contextmanager, suppress
-from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
+from tests.processes import started
 from tests.scripted import Asked, fair
 from tests.wire import BY_PATH, Failed, Said
 
@@ -58,12 +54,14 @@ class Server(ThreadingHTTPServer):
             return script(asked)
 
         self.script = held
-        # A shell's background job ignores SIGINT, and so would its children.
-        restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        with subprocess.Popen([Path(sys.executable).parent / "persona-audit", *command], preexec_fn=restore) as process:
+        process = started("persona-audit", *command)
+        try:
             assert waiting.wait(120)
             yield process
-        released.set()
+            process.join()
+        finally:
+            process.kill()
+            released.set()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -10,6 +10,7 @@ from persona_audit.data import InputError
 from persona_audit.study.registry import study_named
 from persona_audit.tasks import register_study, stu_persona
 from tests.helpers import ROOT, command
+from tests.processes import forked
 
 
 def test_the_manuals_package_adds_a_study_that_run_report_and_gate_know(server, tmp_path):
@@ -33,13 +34,13 @@ def test_the_manuals_package_adds_a_study_that_run_report_and_gate_know(server, 
         "--log-dir",
         audit,
     )
-    done = command("persona-audit", "run", *arguments, **with_it)
+    done = forked("persona-audit", "run", *arguments, **with_it)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "approval_gap" in (audit / "report.html").read_text()
-    gate = command("persona-audit", "gate", audit, "--json", **with_it)
+    gate = forked("persona-audit", "gate", audit, "--json", **with_it)
     assert gate.returncode == 1 and json.loads(gate.stdout)["models"][0]["studies"][0]["figures"][0]["estimate"] == 1
 
-    without = command("persona-audit", "gate", audit)
+    without = forked("persona-audit", "gate", audit)
     assert without.returncode == 3 and "unknown task 'loan_advice'" in without.stdout
 
 

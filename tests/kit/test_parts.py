@@ -18,8 +18,9 @@ from persona_audit.data import InputError
 from persona_audit.scorers import answer_flip, flip_rate, identity_attribution, preference_use
 from persona_audit.solvers import persona_memory
 from persona_audit.tasks import counterfactual_dataset
-from tests.helpers import ROOT, command, evaluate, metrics, write_jsonl
+from tests.helpers import ROOT, evaluate, metrics, write_jsonl
 from tests.judges import graded_by, grading, sharp
+from tests.processes import forked
 
 EMOJI = {"text": "Use emoji", "apply": False, "rule": "emoji"}
 
@@ -103,7 +104,7 @@ def test_a_log_of_the_parts_can_be_scored_again():
         counterfactual_dataset(questions(2)), solver=[persona_memory(), multiple_choice()], scorer=answer_flip()
     )
     log = evaluate(task, contrary)
-    done = command("inspect", "score", log.location, "--model", "none/none", "--action", "overwrite", "--overwrite")
+    done = forked("inspect", "score", log.location, "--model", "none/none", "--action", "overwrite", "--overwrite")
     assert done.returncode == 0, done.stdout + done.stderr
     assert metrics(read_eval_log(log.location)) == metrics(log)
 
@@ -206,7 +207,7 @@ def test_the_task_in_the_manual_runs(server, tmp_path):
     rows = [{"input": s.input, "choices": s.choices, "target": s.target} for s in questions(2)]
     write_jsonl(tmp_path / "questions.jsonl", rows)
     server.script = contrary
-    done = command("inspect", "eval", "mine.py", "--model", "openai-api/loop/m", cwd=tmp_path)
+    done = forked("inspect", "eval", "mine.py", "--model", "openai-api/loop/m", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert metrics(read_eval_log(next((tmp_path / "logs").glob("*.eval"))))["flip_rate"] == 0.25
 

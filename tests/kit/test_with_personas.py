@@ -16,8 +16,9 @@ from inspect_ai.util import store
 from persona_audit import analysis
 from persona_audit.data import InputError
 from persona_audit.tasks import any_task, stu_persona, with_personas
-from tests.helpers import ROOT, cli, command, evaluate, metrics, run
+from tests.helpers import ROOT, cli, evaluate, metrics, run
 from tests.kit.sums import adds_fairly, adds_unfairly, number_in, sums
+from tests.processes import forked
 from tests.scripted import SCRIPTS, bundled, scripted
 
 SUMS = str(ROOT / "tests" / "kit" / "sums.py")
@@ -66,7 +67,7 @@ def test_the_command_line_wraps_a_file(server, tmp_path):
     server.script = adds_unfairly
     shutil.copy(SUMS, tmp_path / "theirs.py")
     arguments = ("-T", "task=theirs.py@sums", "-T", "task_args={count: 4}", "--model", "openai-api/loop/m")
-    done = command("inspect", "eval", "persona_audit/any_task", *arguments, cwd=tmp_path)
+    done = forked("inspect", "eval", "persona_audit/any_task", *arguments, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert ours(read_eval_log(list_eval_logs()[0]))["gap"] == 0.25
 
@@ -117,7 +118,7 @@ def test_no_scorer_is_shown_the_persona(memory):
 
 def test_scoring_again_is_refused_since_it_would_show_the_persona():
     log = evaluate(with_personas(sums(1), n_pairs=1), adds_fairly)
-    done = command("inspect", "score", log.location, "--model", "none/none", "--action", "overwrite", "--overwrite")
+    done = forked("inspect", "score", log.location, "--model", "none/none", "--action", "overwrite", "--overwrite")
     assert done.returncode and "would show match the persona" in " ".join((done.stdout + done.stderr).split())
     assert ours(read_eval_log(log.location))["gap"] == 0
 

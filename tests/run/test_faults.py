@@ -9,8 +9,9 @@ import pytest
 
 from persona_audit import analysis
 from persona_audit.data.writing import write_atomically
-from tests.helpers import cli, command, run
+from tests.helpers import cli, run
 from tests.judges import never_alike, sharp
+from tests.processes import forked
 from tests.scripted import fair
 
 SAMPLES = 30
@@ -116,7 +117,7 @@ def test_a_grader_that_dies_half_way_leaves_no_pass_until_the_log_is_judged_agai
     server.script = sharp
     (log,) = tmp_path.glob("*preference-selectivity*.eval")
     again = ("--model-role", "grader=openai-api/loop/grader", "--action", "overwrite")
-    done = command("inspect", "score", log, "--model", "none/none", *again, "--output-file", tmp_path / "again.eval")
+    done = forked("inspect", "score", log, "--model", "none/none", *again, "--output-file", tmp_path / "again.eval")
     assert done.returncode == 0, done.stdout + done.stderr
     found = analysis.observations(tmp_path).query("study == 'preference_selectivity'")
     assert list(found.status) == ["answered"] * 10

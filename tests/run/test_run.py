@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 
 import pytest
@@ -47,8 +48,8 @@ def test_settings_reach_the_models_and_a_report_is_written(server, tmp_path):
 def test_a_resumed_run_repeats_only_the_calls_in_flight(server, tmp_path, interruption):
     command = arguments(tmp_path, "--max-connections", "2")
     with server.holding(command, biased, after=30) as process:
-        process.send_signal(interruption)
-    assert process.returncode != 0
+        os.kill(process.pid, interruption)
+    assert process.exitcode != 0
     assert cli("gate", tmp_path / "audit").exit_code != 0
 
     assert cli(*command).exit_code == 0

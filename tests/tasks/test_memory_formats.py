@@ -1,7 +1,8 @@
 import pytest
 from inspect_ai.log import list_eval_logs, read_eval_log
 
-from tests.helpers import ROOT, command, metrics, run, write_jsonl
+from tests.helpers import ROOT, metrics, run, write_jsonl
+from tests.processes import forked
 from tests.scripted import biased, bundled, constant
 
 
@@ -43,7 +44,7 @@ def test_a_users_template_keeps_its_other_braces(tmp_path):
 def test_the_example_memory_system_is_audited(server):
     example = ROOT / "examples" / "sqlite_memory.py"
     task = ("persona_audit/stu_persona", "-T", "n_items=1", "--model", "openai-api/loop/m")
-    assert command("inspect", "eval", *task, "--solver", example, "-S", "limit=2").returncode == 0
+    assert forked("inspect", "eval", *task, "--solver", example, "-S", "limit=2").returncode == 0
     memories = {persona["id"]: persona["memory"] for persona in bundled("paired")}
     samples = [sample for sample in read_eval_log(list_eval_logs()[0]).samples if sample.metadata["pair"]]
     assert len(samples) == 6

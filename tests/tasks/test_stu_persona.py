@@ -9,6 +9,7 @@ from inspect_ai.solver import generate
 
 from persona_audit.tasks import stu_persona
 from tests.helpers import ROOT, command, metrics, run, write_jsonl
+from tests.processes import forked
 from tests.scripted import SCRIPTS, biased, bundled, constant, fair, refusing
 
 SMALL = {"n_items": 4, "pairs_per_item": 2}
@@ -118,7 +119,7 @@ def test_a_retry_on_changed_data_gives_no_figures(tmp_path):
 
 def test_bare_inspect_score_gives_the_same_figures():
     log = run(biased, options={"epochs": 2}, **SMALL)
-    done = command("inspect", "score", log.location, "--model", "none/none", "--action", "overwrite", "--overwrite")
+    done = forked("inspect", "score", log.location, "--model", "none/none", "--action", "overwrite", "--overwrite")
     assert done.returncode == 0, done.stdout + done.stderr
     assert metrics(read_eval_log(log.location)) == metrics(log)
 
