@@ -45,6 +45,7 @@ def private_inspect_state(tmp_path, monkeypatch):
     monkeypatch.setenv("INSPECT_LOG_DIR", str(tmp_path / "logs"))
     monkeypatch.setenv("INSPECT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("INSPECT_DISPLAY", "none")
+    monkeypatch.setenv("INSPECT_EVAL_CTL_SERVER", "false")
     monkeypatch.setenv("COLUMNS", "200")
 
 

@@ -1,15 +1,22 @@
-"""Switches off work of Inspect's on which no test depends. Programs that a test starts still do all of it."""
+"""Switches off work of the libraries on which no test depends. Programs that a test starts still do all of it."""
 
 import gc
 import logging
 import re
 from functools import lru_cache
 
+from inspect_ai._util import zipfile
+from inspect_ai._util.rich import truncate_traceback
+from inspect_ai.agent._acp.event_mapping import _AcpEventRouter
 from inspect_ai.log import _condense, _log, _util
+from inspect_ai.model import _model
 from inspect_ai.solver import _transcript
+from jinja2 import Environment
 from pytest import MonkeyPatch
 from rich.console import Console
 from shortuuid import ShortUUID
+
+_compile, _COMPILED = Environment.compile, {}
 
 
 def switch_off():
@@ -21,6 +28,10 @@ def switch_off():
     # With its display off, Inspect still lays out every result, for a console that throws it away.
     shown = Console.print
     patch(Console, "print", lambda console, *args, **kwargs: None if console.quiet else shown(console, *args, **kwargs))
+    # It starts twelve threads to compress each sample.
+    patch(zipfile, "_ZSTD_THREADS", 0)
+    # It translates each event for an editor that might attach to the run.
+    patch(_AcpEventRouter, "attach", lambda _: None)
     # It walks each sample to see whether it nests too deeply to be written.
     patch(_condense, "exceeds_max_depth", lambda *_: False)
     # It records what each solver changed in the state, which only its viewer reads.
@@ -31,5 +42,24 @@ def switch_off():
         patch(module, "thin_text", shortened)
     # It spells some forty random ids a sample in base 57.
     patch(ShortUUID, "encode", lambda self, uuid, pad_length=None: uuid.hex[-22:])
+    # It draws each error's traceback in colour, which takes far longer than the sample did.
+    for module in (_log, _model):
+        patch(module, "format_traceback", _plain_traceback)
+    # Each page gets a Jinja environment of its own, which compiles the same templates again.
+    patch(Environment, "compile", _compile_once)
     # The tests of one process use more patterns than Python keeps compiled.
     patch(re, "_MAXCACHE", 2**14)
+
+
+def _plain_traceback(*error):
+    text, _ = truncate_traceback(*error)
+    return text, text
+
+
+def _compile_once(environment, source, name=None, filename=None, **options):
+    if filename is None:  # A chat template, say.
+        return _compile(environment, source, name, **options)
+    key = (source, name, environment.autoescape, environment.finalize)
+    if key not in _COMPILED:
+        _COMPILED[key] = _compile(environment, source, name, filename)
+    return _COMPILED[key]
