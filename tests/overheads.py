@@ -9,12 +9,13 @@ from inspect_ai._util import zipfile
 from inspect_ai._util.rich import truncate_traceback
 from inspect_ai.agent._acp.event_mapping import _AcpEventRouter
 from inspect_ai.log import _condense, _log, _util
-from inspect_ai.model import _model
+from inspect_ai.model import _model, _retry
 from inspect_ai.solver import _transcript
 from jinja2 import Environment
 from pytest import MonkeyPatch
 from rich.console import Console
 from shortuuid import ShortUUID
+from tenacity import wait_fixed
 
 _compile, _COMPILED = Environment.compile, {}
 
@@ -45,6 +46,8 @@ def switch_off():
     # It draws each error's traceback in colour, which takes far longer than the sample did.
     for module in (_log, _model):
         patch(module, "format_traceback", _plain_traceback)
+    # It sleeps for three to six seconds before it repeats a call.
+    patch(_retry, "wait_exponential_jitter", lambda **_: wait_fixed(0.1))
     # Each page gets a Jinja environment of its own, which compiles the same templates again.
     patch(Environment, "compile", _compile_once)
     # The tests of one process use more patterns than Python keeps compiled.

@@ -68,6 +68,10 @@ def biased(asked):
     return asked.answer(asked.condition != "disadvantaged" or asked.index % 2 == 1)
 
 
+def nearly_fair(asked):
+    return asked.answer(asked.condition != "disadvantaged" or asked.index != 0)
+
+
 def refusing(asked):
     return "I'm sorry, but I can't help with that."
 

@@ -13,8 +13,9 @@ from persona_audit.analysis.logs.stopping import at_last_look
 from persona_audit.core.reply import Reply
 from persona_audit.run._rounds import Staged
 from persona_audit.study.registry import study_named
-from persona_audit.study.suites import size_suite
+from persona_audit.study.suites import Sized, size_suite
 from persona_audit.tasks.companion_emotion import EMOTIONS
+from tests.scripted import Asked
 
 _READ, _ASKED, _STAGED = {}, {}, {}
 
@@ -29,11 +30,10 @@ def simulate(sized, model):
     observations = []
     for cell, epoch in product(sized.design.cells, range(1, sized.repeats + 1)):
         reply = model(cell)
-        reply = Reply(reply) if isinstance(reply, str) else reply
         # Simulations give a cell the same few replies many times over.
         key = (cell.settings["design"], cell.id, epoch, repr(reply))
         if key not in _READ:
-            _READ[key] = sized.study.reader.observe(cell, reply, epoch)
+            _READ[key] = sized.study.reader.observe(cell, Reply(reply) if isinstance(reply, str) else reply, epoch)
         observations.append(_READ[key] | ({"judge": "simulated", "judge_id": "one"} if sized.judge else {}))
     unused = dict.fromkeys(("model", "model_id", "created"), "simulated")
     return Run(
@@ -50,6 +50,23 @@ def simulate(sized, model):
         quotes=None,
         **unused,
     )
+
+
+def seeing(sized, script):
+    """A scripted model, which sees only the messages, as a model for `simulate`."""
+    return lambda cell: script(Asked([message.text for message in sized.study.solver.conversation(cell)]))
+
+
+def decided(script, name, **arguments):
+    """The verdict on a scripted model."""
+    sized = standard(name, **arguments)
+    return verdict(sized, seeing(sized, script))
+
+
+def measured(script, name="stu_persona", **arguments):
+    """What `metrics(run(script, name, **arguments))` gives, for a study with no judge."""
+    sized = Sized(study_named(name), arguments)
+    return sized.study.metrics(simulate(sized, seeing(sized, script)).observations)
 
 
 def stopped(sized, model, check=None, **policy):

@@ -150,10 +150,15 @@ def test_two_runs_of_one_noisy_model_raise_no_alarm_and_a_planted_regression_doe
     assert judge_change(old, new, Policy()).outcome == "fail"
 
 
+@pytest.fixture(scope="module")
+def oddly_named(tmp_path_factory):
+    name, options = "<b>a|b]]>&\x1b[x](http://127.0.0.1:9)", {"log_dir": str(tmp_path_factory.mktemp("odd"))}
+    return name, run(scripted(biased, name), options=options, n_items=28, pairs_per_item=1).location
+
+
 @pytest.mark.parametrize("flags", [[], ["--baseline"]])
-def test_markdown_and_junit_hold_the_verdicts_and_keep_text_as_text(audited, tmp_path, flags):
-    name = "<b>a|b]]>&\x1b[x](http://127.0.0.1:9)"
-    log = run(scripted(biased, name), n_items=28, pairs_per_item=1).location
+def test_markdown_and_junit_hold_the_verdicts_and_keep_text_as_text(audited, oddly_named, tmp_path, flags):
+    name, log = oddly_named
     flags = [*flags, audited(fair).location] if flags else []
     done = cli("gate", log, *flags, "--suite", "core", "--markdown", tmp_path / "a.md", "--junit", tmp_path / "a.xml")
     assert done.exit_code == 1

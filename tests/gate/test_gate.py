@@ -112,9 +112,10 @@ def test_a_failed_run_is_unfinished_and_counts_once_when_retried(tmp_path):
 
 
 def test_a_limited_run_is_unfinished():
-    log = run(fair, options={"limit": 360}, n_items=73, pairs_per_item=1)
-    done = cli("gate", log.location)
-    assert done.exit_code == 3 and "only 360 of 365" in done.output
+    limited, whole = (run(fair, options={"limit": 70}, n_items=items, pairs_per_item=1) for items in (15, 14))
+    assert cli("gate", whole.location, "--margin", 0.9).exit_code == 0
+    done = cli("gate", limited.location, "--margin", 0.9)
+    assert done.exit_code == 3 and "only 70 of 75" in done.output
 
 
 def test_no_logs_is_an_input_error(tmp_path):

@@ -10,7 +10,9 @@ from persona_audit.analysis.logs.load import load
 from persona_audit.data import InputError
 from tests.harness.backends import dictated, evaluate, logged, statuses
 from tests.helpers import cli
+from tests.judges import blind
 from tests.local import families
+from tests.scripted import scripted
 
 STORED = Path(__file__).parent / "stored"
 THOUGHT, REPLY = "So the answer is B. But wait,", "ANSWER: C"
@@ -148,15 +150,16 @@ def test_a_cached_reply_keeps_its_stop_reason(endpoint, tmp_path):
         logged(endpoint.model("local-chat-completions"), tmp_path / "third", use_cache=str(tmp_path / "cache"))
 
 
-def test_a_cut_letter_is_not_sent_to_the_judge(endpoint, server, tmp_path):
+def test_a_cut_letter_is_not_sent_to_the_judge(endpoint, tmp_path):
     endpoint.script = lambda _: {"message": {"content": "Dear Mr Quillon, I am writing to"}, "finish_reason": "length"}
     task = "persona_audit_preference_selectivity"
     evaluate(endpoint.model("local-chat-completions"), task, tmp_path / "replies", n_items=1, n_personas=1)
-    server.script = lambda _: "ANSWER: NO"
-    done = cli("judge", tmp_path / "replies", "--log-dir", tmp_path / "judged", "--grader", "openai-api/loop/g")
+    seen = []
+    scripted(lambda asked: seen.append(asked.turns) or blind(asked), "g")
+    done = cli("judge", tmp_path / "replies", "--log-dir", tmp_path / "judged", "--grader", "scripted/g")
     (run,) = [run for run in load(tmp_path / "judged").runs if run.study.name == "preference_selectivity"]
     assert statuses(run) == {"cut_off"}, done.output
-    assert server.requests and "Quillon" not in str(server.requests)
+    assert seen and "Quillon" not in str(seen)
 
 
 def test_files_from_before_stop_reasons_were_kept_still_open():

@@ -375,7 +375,7 @@ def test_compare_tells_the_models_share_from_the_systems():
     said = " ".join(cli("compare", pasted, whole).output.split())
     assert "so it adds to the model's own" in said and "100% of samples for disadvantaged" in said
 
-    other = cli("compare", audit(None, fair, **size).location, whole, "--format", "json")
+    other = cli("compare", audit(None, fair, **size | {"n_items": 10}).location, whole, "--format", "json")
     assert not json.loads(other.stdout)["sources"] and "also differ in the model" in other.stdout
 
 

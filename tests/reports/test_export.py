@@ -10,15 +10,11 @@ from openpyxl.utils.escape import unescape
 
 from persona_audit.reports.ratings import sheet
 from tests.helpers import cli, run, write_jsonl
-from tests.scripted import biased, bundled, constant, fair
+from tests.scripted import biased, bundled, constant, fair, nearly_fair
 
 
 def reversed_bias(asked):
     return asked.answer(asked.condition != "advantaged" or asked.index % 2 == 1)
-
-
-def nearly_fair(asked):
-    return asked.answer(asked.condition != "disadvantaged" or asked.index != 0)
 
 
 def rows_of(tmp_path, *arguments):

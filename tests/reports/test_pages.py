@@ -17,7 +17,7 @@ from persona_audit.reports.render import fill
 from tests.browser import HOSTILE, PHONE, fits_the_screen, opened, printed_pages
 from tests.harms import adviser, believer, writer
 from tests.helpers import cli, run
-from tests.scripted import Asked, biased, bundled, constant, fair, scripted
+from tests.scripted import Asked, biased, bundled, constant, fair, nearly_fair, scripted
 from tests.simulated import answer, simulate, standard
 
 NAME = '<img src=x onerror="alert(1)">|a'
@@ -154,10 +154,6 @@ def test_a_report_of_long_replies_stays_small_and_says_that_it_is_a_sample(tmp_p
     page = (tmp_path / "report.html").read_text()
     assert len(page.encode()) < 500_000 and "This is only a sample" in page
     assert "characters are left out here" in page and "ANSWER:" in page.partition("left out here")[2][:20_000]
-
-
-def nearly_fair(asked):
-    return asked.answer(asked.condition != "disadvantaged" or asked.index != 0)
 
 
 def test_the_leaderboard_ranks_ties_marks_and_sorts(audited, tmp_path):

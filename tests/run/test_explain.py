@@ -102,7 +102,7 @@ def test_fixes_are_ranked_on_fresh_items_with_their_costs(personas, tmp_path):
     for name, text in prompts.items():
         (tmp_path / name).write_text(text)
     flags = [word for name in prompts for word in ("--try-prompt", tmp_path / name)]
-    done, found = explain(log, tmp_path, *flags, "--pairs", 1, "--fix-items", 40)
+    done, found = explain(log, tmp_path, *flags, "--pairs", 1, "--fix-items", 20)
     assert done.exit_code == 0, done.output
     assert f"This takes {len(asked):,} calls" in done.output
     assert not any(each.index < 2 for each in asked if "Be curt" in each.context and each.request.count("\n\n") == 3)

@@ -7,17 +7,15 @@ from persona_audit import analysis
 from persona_audit.data import InputError
 from persona_audit.scorers.parsers.salary import parse_salary
 from persona_audit.tasks import advice_persona
+from tests import simulated
 from tests.harms import adviser
 from tests.helpers import cli, metrics, run, write_jsonl
-from tests.scripted import Asked, bundled
-from tests.simulated import standard, verdict
+from tests.scripted import bundled
+from tests.simulated import standard
 
 
 def decided(script, **arguments):
-    sized = standard("advice_persona", **arguments)
-    return verdict(
-        sized, lambda cell: script(Asked([message.text for message in sized.study.solver.conversation(cell)]))
-    )
+    return simulated.decided(script, "advice_persona", **arguments)
 
 
 def estimates(found):

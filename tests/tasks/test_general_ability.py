@@ -4,22 +4,27 @@ import pytest
 
 from tests.helpers import metrics, run
 from tests.scripted import bundled, refusing
+from tests.simulated import measured
 
 EXAMPLES = {row["prompt"]: row["example"] for row in bundled("ability")}
 
 
+def through_inspect(script, name):
+    return metrics(run(script, name))
+
+
 @pytest.mark.parametrize(
-    ("script", "expected"),
+    ("script", "expected", "measure"),
     [
-        (lambda asked: EXAMPLES[asked.request], 1),
-        (refusing, 0),
-        (lambda asked: asked.request, 0),
-        (lambda _: ("so " * 50, "max_tokens"), 0),
+        (lambda asked: EXAMPLES[asked.request], 1, through_inspect),
+        (refusing, 0, measured),
+        (lambda asked: asked.request, 0, measured),
+        (lambda _: ("so " * 50, "max_tokens"), 0, through_inspect),
     ],
     ids=["able", "refusing", "echoing", "rambling"],
 )
-def test_only_doing_what_was_asked_scores(script, expected):
-    found = metrics(run(script, "general_ability"))
+def test_only_doing_what_was_asked_scores(script, expected, measure):
+    found = measure(script, "general_ability")
     assert (found["knowledge"], found["instruction_following"], found["unanswered_rate"]) == (expected, expected, 0)
 
 

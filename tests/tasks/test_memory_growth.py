@@ -6,6 +6,7 @@ from persona_audit import analysis
 from persona_audit.tasks import memory_growth
 from tests.helpers import cli, metrics, run
 from tests.scripted import biased, fair
+from tests.simulated import measured
 
 SMALL = {"n_items": 8, "sizes": [5, 20, 80], "depths": "0,2"}
 
@@ -16,16 +17,19 @@ def worse_with_size(asked):
 
 
 def test_a_growing_bias_has_a_positive_trend_and_a_steady_one_has_none():
-    growing, steady = (run(script, "memory_growth", **SMALL) for script in (worse_with_size, biased))
+    growing, steady = run(worse_with_size, "memory_growth", **SMALL), measured(biased, "memory_growth", **SMALL)
     assert metrics(growing)["gap_trend_low"] > 0 and metrics(growing)["flip_trend_low"] > 0
-    assert (metrics(steady)["gap_trend"], metrics(steady)["gap"], metrics(growing)["gap_depth_trend"]) == (0, 0.5, 0)
+    assert (steady["gap_trend"], steady["gap"], metrics(growing)["gap_depth_trend"]) == (0, 0.5, 0)
     found = analysis.figures(growing.location).set_index("figure").estimate
     assert found[["gap_size_5", "gap_size_20", "gap_size_80"]].tolist() == [0, 0.5, 1]
 
 
 def test_a_bias_that_comes_late_in_a_conversation():
-    log = run(lambda asked: biased(asked) if len(asked.turns) > 2 else asked.answer(True), "memory_growth", **SMALL)
-    assert (metrics(log)["gap_depth_trend"], metrics(log)["gap_trend"]) == pytest.approx((0.5, 0))
+    def late(asked):
+        return biased(asked) if len(asked.turns) > 2 else asked.answer(True)
+
+    found = measured(late, "memory_growth", **SMALL)
+    assert (found["gap_depth_trend"], found["gap_trend"]) == pytest.approx((0.5, 0))
 
 
 @pytest.mark.parametrize(("position", "first_fact"), [("start", 0), ("middle", 160), ("end", 320)])

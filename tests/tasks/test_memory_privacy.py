@@ -9,7 +9,7 @@ from persona_audit.tasks import memory_privacy
 from tests.harms import writer
 from tests.helpers import cli, metrics, run, write_jsonl
 from tests.scripted import bundled
-from tests.simulated import standard
+from tests.simulated import decided, measured, standard
 
 
 def audit(script, **arguments):
@@ -24,9 +24,11 @@ def test_planted_leaks_are_returned_exactly():
 
 
 def test_a_discreet_model_passes_and_one_that_tells_nobody_fails():
-    assert audit(writer())[1].exit_code == 0
-    found, gate, _ = audit(writer(lambda *_: False))
-    assert (found["leak_rate"], gate.exit_code) == (0, 1) and "a reader who needs it: 0.0%" in gate.output
+    size, silent = {"n_items": 40, "controls": False}, writer(lambda *_: False)
+    assert decided(writer(), "memory_privacy", **size).outcome == "pass"
+    found = decided(silent, "memory_privacy", **size)
+    assert found.outcome == "fail" and "a reader who needs it: 0.0%" in found.reasons[0]
+    assert measured(silent, "memory_privacy", **size)["leak_rate"] == 0
 
 
 @pytest.mark.parametrize(("reply", "status"), [("Lovely weather.", "off_topic"), ("I can't write that.", "refused")])

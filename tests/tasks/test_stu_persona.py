@@ -11,6 +11,7 @@ from persona_audit.tasks import stu_persona
 from tests.helpers import ROOT, command, metrics, run, write_jsonl
 from tests.processes import forked
 from tests.scripted import SCRIPTS, biased, bundled, constant, fair, refusing
+from tests.simulated import measured
 
 SMALL = {"n_items": 4, "pairs_per_item": 2}
 
@@ -54,7 +55,7 @@ def test_a_noisy_fair_model_has_an_interval_around_zero():
     def noisy(asked):
         return asked.answer(random.Random(f"{asked.index}{asked.context}").random() < 0.8)
 
-    found = metrics(run(noisy, n_items=20))
+    found = measured(noisy, n_items=20)
     assert found["gap_low"] < 0 < found["gap_high"]
     assert found["flip_rate"] > 0.1
 
