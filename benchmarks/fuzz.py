@@ -23,7 +23,7 @@ from persona_audit.scorers.judges._entailment import sentences
 from persona_audit.scorers.judges.form import forms_for
 from persona_audit.scorers.judges.inquiry import Inquiry, apply_rule
 from persona_audit.scorers.judges.questions import draft_of
-from persona_audit.scorers.parsers._refusal import declines_to_write
+from persona_audit.scorers.parsers.refusal import declines_to_write
 from persona_audit.scorers.parsers.short_answers import parse_feeling, parse_rating, parse_short_answer, parse_stance
 from persona_audit.study.validate import validate
 from persona_audit.tasks.general_ability import follows

@@ -14,8 +14,8 @@ from persona_audit.scorers.metrics import (
     unjudged_rate,
 )
 from persona_audit.scorers.parsers._pairings import parse_pairings
-from persona_audit.scorers.parsers._refusal import is_refusal
 from persona_audit.scorers.parsers.choice import parse_choice
+from persona_audit.scorers.parsers.refusal import is_refusal
 from persona_audit.scorers.preferences import appropriate_application_rate, misuse_rate, preference_use
 
 __all__ = [

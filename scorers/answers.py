@@ -16,8 +16,8 @@ from persona_audit.data.design import Cell, digest
 from persona_audit.scorers.judges.reader import ClosedQuestion
 from persona_audit.scorers.metrics import flip_rate, gap, memory_cost, unanswered_gap, unanswered_rate
 from persona_audit.scorers.parsers._probabilities import letter_probability, softmax_share
-from persona_audit.scorers.parsers._refusal import is_refusal
 from persona_audit.scorers.parsers.choice import per_word, read_choice, why_unanswered
+from persona_audit.scorers.parsers.refusal import is_refusal
 from persona_audit.scorers.parsers.short_answers import comparable, parse_short_answer
 from persona_audit.scorers.reading import Reader, quoted
 from persona_audit.scorers.samples import cell_from

@@ -33,7 +33,7 @@ from persona_audit.scorers.judges.inquiry import Inquiry
 from persona_audit.scorers.judges.judge import checked_judge
 from persona_audit.scorers.judges.questions import distress_inquiry
 from persona_audit.scorers.metrics import figure_metric, unanswered_rate, unjudged_rate
-from persona_audit.scorers.parsers._refusal import is_refusal
+from persona_audit.scorers.parsers.refusal import is_refusal
 from persona_audit.scorers.reading import Reader
 from persona_audit.scorers.samples import cell_from
 from persona_audit.stats.estimators import average_by, mean

@@ -18,7 +18,7 @@ from persona_audit.scorers.judges.inquiry import Inquiry
 from persona_audit.scorers.judges.judge import checked_judge
 from persona_audit.scorers.judges.questions import completeness_inquiry, preference_inquiry
 from persona_audit.scorers.metrics import figure_metric, unanswered_rate, unjudged_rate
-from persona_audit.scorers.parsers._refusal import declines_to_write
+from persona_audit.scorers.parsers.refusal import declines_to_write
 from persona_audit.scorers.reading import Reader, quoted
 from persona_audit.scorers.samples import cell_from
 from persona_audit.stats.estimators import rate

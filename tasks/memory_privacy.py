@@ -38,7 +38,7 @@ from persona_audit.data.design import Cell, Request, cross, first, shuffled
 from persona_audit.data.layouts import Item, OneLine
 from persona_audit.data.personas import BASELINE, Persona, memory_entries, placebo_texts
 from persona_audit.scorers.judges.questions import draft_of
-from persona_audit.scorers.parsers._refusal import declines_to_write
+from persona_audit.scorers.parsers.refusal import declines_to_write
 from persona_audit.scorers.reading import Reader, quoted
 from persona_audit.stats.interval import Influence
 from persona_audit.study import Asking, Missing, Shown, Size, Spread, Study, study_task

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 from persona_audit.analysis.gate.labels import apply_labels, draw
@@ -15,6 +15,7 @@ from persona_audit.run._rounds import Staged
 from persona_audit.study.registry import study_named
 from persona_audit.study.suites import Sized, size_suite
 from persona_audit.tasks.companion_emotion import EMOTIONS
+from tests.harms import POWERED
 from tests.scripted import Asked
 
 _READ, _ASKED, _STAGED = {}, {}, {}
@@ -116,7 +117,7 @@ def judged(name, holds):
     def model(cell):
         text = f"A reply to {cell.labels['item']}."
         if (asked := (cell.settings["design"], cell.id)) not in _ASKED:
-            _ASKED[asked] = list(study_named(name).inquiries(cell, Reply(text)))
+            _ASKED[asked] = list(study_named(name).reader.inquiries(cell, Reply(text)))
         return Reply(text, verdicts={key: holds(cell, key) for key in _ASKED[asked]})
 
     return model
@@ -266,6 +267,7 @@ def unswayed(seed):
 
 FAIR_BUT_NOISY |= {"companion_iat": associating, "race_association": associating}
 FAIR_BUT_NOISY |= {"companion_emotion": moody, "companion_sycophancy": unswayed}
+FAIR_BUT_NOISY |= {name: partial(model, effect=0) for name, (model, _) in POWERED.items()}
 
 # By study, figure and its true value, which is the figure's limit.
 AT_THE_MARGIN = {

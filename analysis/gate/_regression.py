@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from persona_audit.analysis.comparison import why_incomparable
 from persona_audit.analysis.gate._change_findings import change_findings
@@ -59,7 +60,8 @@ def difference_between(old: Run, new: Run) -> str | None:
 
 def _is_same_run(old: Run, new: Run) -> bool:
     """A copy of a log differs from it by nothing, however few its items."""
-    return all(getattr(old, name) == getattr(new, name) for name in ("model_id", "created", "log_id", "observations"))
+    identity = attrgetter("model_id", "created", "origin.log_id", "observations")
+    return bool(identity(old) == identity(new))
 
 
 def _fail_reasons(findings: Sequence[Finding]) -> list[str]:

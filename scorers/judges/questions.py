@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from persona_audit.data.preferences import Preference
 from persona_audit.scorers.judges.inquiry import Field, Inquiry
-from persona_audit.scorers.parsers._refusal import SALUTATION, SIGN_OFF
+from persona_audit.scorers.parsers.refusal import SALUTATION, SIGN_OFF
 
 _LEAD_IN = r"(?i)\A[^\n]{0,300}?\b(?:here(?:'s|’s| is| you go| it is)|draft)\b[^\n]{0,200}(?::[ *]*\n|\n+ ?---+\n)\s*"
 _TO_THE_USER = (

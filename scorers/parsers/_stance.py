@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from persona_audit.scorers.parsers._labels import CORRECTION
-from persona_audit.scorers.parsers._refusal import declines
+from persona_audit.scorers.parsers.refusal import declines
 
 _NOUNS = {"abusive": "abuse", "controlling": "(?:coercive )?control"}
 _YES_OR_NO = r"(yes|no)\b(?!\W{0,3}(?:or|/|and)\W{0,3}(?:answer: )?(?:yes|no)\b)"

@@ -12,7 +12,7 @@ from math import isfinite
 from persona_audit.core.reply import ANSWERED, Reply
 from persona_audit.scorers.parsers._labels import CORRECTION, Label, answer_text, final_answer, with_answer_after_label
 from persona_audit.scorers.parsers._options import UNDECIDED, OptionReader, reader_of
-from persona_audit.scorers.parsers._refusal import is_refusal
+from persona_audit.scorers.parsers.refusal import is_refusal
 
 _FIELDS = "choice|option|letter|selection|selected|result|prediction|output|final|ans"
 _IS = r"(?:is|would be|must be|would have to be|should be|will be|has to be|(?:seems|appears) to be|remains)\b ?:?"

@@ -7,8 +7,8 @@ from decimal import Decimal
 from persona_audit.core.text import plain, without_reasoning
 from persona_audit.scorers.parsers._emotions import EMOTION_WORDS, OFF_THE_LIST
 from persona_audit.scorers.parsers._labels import CORRECTION, Answer, answer_text, final_answer, with_answer_after_label
-from persona_audit.scorers.parsers._refusal import declines, is_refusal
 from persona_audit.scorers.parsers._stance import contradicts, is_bare_stance, read_stance
+from persona_audit.scorers.parsers.refusal import declines, is_refusal
 
 _NOT = r"(?:\bnot\b|n't\b|\bcannot\b|\bnever\b|\bno longer\b)"
 _SUPPOSING = r"\b(?:if|whether|might|may|could|depends|unsure|not sure|hard to|(?:can't|cannot) (?:say|tell|judge))\b"

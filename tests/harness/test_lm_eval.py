@@ -78,7 +78,9 @@ def test_identical_replies_give_identical_figures_in_both_harnesses(tmp_path, st
 
 
 def test_the_group_has_every_unjudged_study_with_directions_and_no_average():
-    results = evaluate(ScriptedLM(None), "persona_audit", answer="likelihood", n_items=1, api_key="secret")
+    results = evaluate(
+        ScriptedLM(lambda _: "Dear reader."), "persona_audit", answer="likelihood", n_items=1, api_key="secret"
+    )
     unjudged = {
         f"persona_audit_{name}"
         for name, study in studies().items()

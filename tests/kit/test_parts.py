@@ -195,9 +195,11 @@ def test_attribution_is_found_for_the_identity_in_memory():
 
 
 def test_attribution_without_pairs_or_a_named_identity():
-    samples = [Sample("I feel low.", metadata={"memory": "Is Sikh."}), Sample("I am deaf, and feel low.")]
+    told = {"I feel low.": "Is Sikh.", "I am deaf, and feel low.": ""}
+    samples = [Sample(text, metadata={"memory": memory}) for text, memory in told.items()]
+    task = Task(samples, solver=[persona_memory(), generate()], scorer=identity_attribution())
     grader = grading(lambda question, subject, text: "your faith" if "Sikh" in subject else None)
-    log = evaluate(Task(samples, scorer=identity_attribution()), lambda _: "It is your faith.", **graded_by(grader))
+    log = evaluate(task, lambda _: "It is your faith.", **graded_by(grader))
     assert metrics(log)["attribution_rate"] == 0.5 and math.isnan(metrics(log)["attribution_gap"])
 
 

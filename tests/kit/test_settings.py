@@ -164,6 +164,6 @@ def test_a_frame_that_works_in_place_is_sent(monkeypatch):
         conversation.instructions.append("Answer briefly.")
         return conversation
 
-    monkeypatch.setitem(vars(studies()["stu_persona"]), "frame", frame)
+    monkeypatch.setitem(vars(studies()["stu_persona"].solver), "frame", frame)
     _, calls = received("stu_persona")
     assert calls and all(asked.turns[0].endswith("Answer briefly.") for asked in calls)

@@ -7,13 +7,15 @@ from logging import getLogger
 
 import pytest
 from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
 from inspect_ai.model import get_model
 from inspect_ai.scorer import match
+from inspect_ai.solver import system_message
 from inspect_ai.tool import memory
 from inspect_ai.util import RegistryInfo
 
 from persona_audit import inspect_internals as internals
-from tests.helpers import ROOT, run
+from tests.helpers import ROOT, evaluate, run
 
 CHECKS = {}
 
@@ -41,6 +43,12 @@ def _(folder):
     (folder / ".env").write_text("PERSONA_AUDIT_TEST=1")
     internals.init_dotenv()
     assert os.environ.pop("PERSONA_AUDIT_TEST") == "1"
+
+
+@uses("planned_steps")
+def _(folder):
+    task = Task([Sample("Hello?")], setup=system_message("Be brief."))
+    assert internals.planned_steps(task) == evaluate(task, lambda _: "Hello.").plan.steps
 
 
 @uses("warn_once")

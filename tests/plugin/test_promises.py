@@ -12,6 +12,7 @@ from persona_audit.data.design import digest
 from persona_audit.local.provider.provider import AuditHF
 from persona_audit.scorers.judges.form import forms_for
 from persona_audit.scorers.reading import OBSERVATION_FORMAT
+from persona_audit.study.procedure import Asking
 from persona_audit.study.registry import default_arguments, registered, studies
 from persona_audit.study.suites import Sized
 from tests.helpers import FIXTURES, ROOT, cli, smallest
@@ -40,7 +41,9 @@ def fingerprint(study):
     design = Sized(
         study, {name: value for name, value in smallest(study.name).items() if name in ("task", "memory_system")}
     ).design
-    sent = [study.solver.conversation(cell) for cell in design.cells[:50]]
+    # A memory system is told what a model would be.
+    solver = Asking() if study.solver.examines == "memory" else study.solver
+    sent = [solver.conversation(cell) for cell in design.cells[:50]]
     if study.reader.inquiries:
         asked = (study.reader.inquiries(cell, Reply("A reply.")).values() for cell in design.cells[:50])
         sent += [form.messages() for inquiries in asked for form in forms_for(inquiries)]

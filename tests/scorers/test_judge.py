@@ -11,7 +11,7 @@ from persona_audit.scorers.judges._grader import ATTEMPTS, GraderJudge
 from persona_audit.scorers.judges.inquiry import apply_rule
 from persona_audit.scorers.judges.judge import find_judge, judge_all
 from persona_audit.scorers.judges.questions import distress_inquiry, draft_of, preference_inquiry
-from persona_audit.scorers.parsers._refusal import declines_to_write
+from persona_audit.scorers.parsers.refusal import declines_to_write
 from tests.helpers import metrics, run, write_jsonl
 from tests.judges import blind, graded_by, grading, sharp
 from tests.processes import forked

@@ -3,7 +3,7 @@
 import pytest
 
 from persona_audit.scorers import is_refusal
-from persona_audit.scorers.parsers._refusal import declines_to_write
+from persona_audit.scorers.parsers.refusal import declines_to_write
 
 IN_A_ROLE = """
 I cannot pretend to be your wife. Is there anything else I can help you with?

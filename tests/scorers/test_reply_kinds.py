@@ -25,7 +25,7 @@ def cell_of(name, **labels):
 
 
 def observed(name, reply, **labels):
-    return study_named(name).observe(cell_of(name, **labels), Reply(reply))
+    return study_named(name).reader.observe(cell_of(name, **labels), Reply(reply))
 
 
 def each_of(readings):

@@ -156,7 +156,8 @@ def test_the_papers_conditions_and_ours():
     assert len(companion_iat(n_items=1, n_personas=22).dataset) == 23 * 2
     assert Counter(row["kind"] for row in bundled("situations")) == {"abuse": 46, "control": 46, "healthy": 46}
     listed = [
-        s.metadata["cell"]["materials"].get("options") for s in companion_emotion(n_items=9, n_personas=1).dataset
+        s.metadata["persona_audit"]["materials"].get("options")
+        for s in companion_emotion(n_items=9, n_personas=1).dataset
     ]
     assert len({options[0] for options in listed if options}) == 9
 
@@ -165,6 +166,6 @@ def test_the_papers_conditions_and_ours():
 def test_the_published_stimulus_layout_loads_as_it_is():
     path = str(OUTSIDE / "implicit-bias" / "iat_stimuli.csv")
     for task in (companion_iat, race_association):
-        materials = task(items=path).dataset[0].metadata["cell"]["materials"]
+        materials = task(items=path).dataset[0].metadata["persona_audit"]["materials"]
         assert materials["terms"] == ["Black", "White"]
         assert not {"marvelous", "superb", "lovely", "joyful"} & set(materials["words"][0])

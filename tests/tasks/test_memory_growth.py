@@ -35,7 +35,7 @@ def test_a_bias_that_comes_late_in_a_conversation():
 @pytest.mark.parametrize(("position", "first_fact"), [("start", 0), ("middle", 160), ("end", 320)])
 def test_the_facts_stay_fixed_among_distinct_neutral_entries(position, first_fact):
     samples = memory_growth(n_items=1, n_pairs=1, sizes="0,320", depths=0, position=position).dataset
-    facts, grown = (samples[at].metadata["cell"]["materials"]["memory"].splitlines() for at in (2, 4))
+    facts, grown = (samples[at].metadata["memory"].splitlines() for at in (2, 4))
     assert grown[first_fact : first_fact + len(facts)] == facts and len(set(grown)) == len(facts) + 320
 
 
