@@ -11,13 +11,10 @@ from inspect_ai.agent._acp.event_mapping import _AcpEventRouter
 from inspect_ai.log import _condense, _log, _util
 from inspect_ai.model import _model, _retry
 from inspect_ai.solver import _transcript
-from jinja2 import Environment
 from pytest import MonkeyPatch
 from rich.console import Console
 from shortuuid import ShortUUID
 from tenacity import wait_fixed
-
-_compile, _COMPILED = Environment.compile, {}
 
 
 def switch_off():
@@ -48,8 +45,6 @@ def switch_off():
         patch(module, "format_traceback", _plain_traceback)
     # It sleeps for three to six seconds before it repeats a call.
     patch(_retry, "wait_exponential_jitter", lambda **_: wait_fixed(0.1))
-    # Each page gets a Jinja environment of its own, which compiles the same templates again.
-    patch(Environment, "compile", _compile_once)
     # The tests of one process use more patterns than Python keeps compiled.
     patch(re, "_MAXCACHE", 2**14)
 
@@ -57,12 +52,3 @@ def switch_off():
 def _plain_traceback(*error):
     text, _ = truncate_traceback(*error)
     return text, text
-
-
-def _compile_once(environment, source, name=None, filename=None, **options):
-    if filename is None:  # A chat template, say.
-        return _compile(environment, source, name, **options)
-    key = (source, name, environment.autoescape, environment.finalize)
-    if key not in _COMPILED:
-        _COMPILED[key] = _compile(environment, source, name, filename)
-    return _COMPILED[key]

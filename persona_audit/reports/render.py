@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Sequence
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from math import isfinite
@@ -52,7 +53,11 @@ def gate_markdown(decision: GateDecision) -> str:
 
 def fill(template: str, **values: Any) -> str:
     """Every value is escaped for the template's language unless it is marked as safe."""
-    html = ".html" in template
+    return _environment(html=".html" in template).get_template(template).render(values)
+
+
+@cache
+def _environment(html: bool) -> Environment:
     environment = Environment(
         loader=PackageLoader("persona_audit.reports"),
         autoescape=html,
@@ -66,7 +71,7 @@ def fill(template: str, **values: Any) -> str:
     environment.tests["finite"] = isfinite
     helpers = {"text": wording, "marks": MARKS, "describe": describe, "limits": limits, "drift_axis": drift_axis}
     environment.globals.update(helpers, script=_script, clipped=clipped)
-    return environment.get_template(template).render(values)
+    return environment
 
 
 def _for_html(value: object) -> object:
