@@ -1,22 +1,25 @@
 """Parsers of JSON and of delimited text. Each fills a table and leaves the meaning of columns to the caller."""
 
 import csv
+import io
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import compress, count, islice
 from typing import Any
 
-from persona_audit.data._encoding import Text
 from persona_audit.data._grid import Columns, Grid, add_grid, find_header
 from persona_audit.data.errors import InputError
 from persona_audit.data.limits import (
     MAX_BYTES,
     MAX_COLUMNS,
+    MAX_LINES,
     MAX_ROW_CHARACTERS,
     MAX_ROWS,
     MAX_VALUES,
     TOO_DEEP,
+    check_count,
     check_size,
 )
 from persona_audit.data.table import Table, column_name
@@ -26,6 +29,34 @@ _NO_DELIMITER = "\x1f"
 _TOO_LONG = f"longer than the limit of {MAX_ROW_CHARACTERS:,} characters a row"
 # Up to the next comma or opening bracket outside a string, and so once for each value.
 _TO_NEXT_VALUE = re.compile(r'(?:[^",\[{]++|"(?:[^"\\\n]++|\\.)*+"?)*+(?:[,\[{]|\Z)')
+
+
+class Text:
+    """A file saved as UTF-8, UTF-16 or Windows-1252, read with plain line ends.
+
+    One emoji makes Python hold a whole string at four bytes a character, so large files are read by the line.
+    """
+
+    def __init__(self, name: str, content: bytes) -> None:
+        from bs4 import UnicodeDammit
+
+        self.line_ends = max(content.count(b"\n"), content.count(b"\r"))
+        check_count(name, self.line_ends, MAX_LINES, "lines")
+        read = UnicodeDammit(content or b" ", user_encodings=[json.detect_encoding(content), "cp1252"])
+        if len(read.tried_encodings) > 2:  # Any later try is a guess.
+            raise InputError(f"{name}: unknown text encoding; save the file as UTF-8")
+        self._content, self._encoding = content, read.original_encoding
+
+    def _open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(io.BytesIO(self._content), self._encoding)
+
+    def whole(self) -> str:
+        return self._open().read().lstrip("\ufeff").removesuffix("\x1a")
+
+    def lines(self) -> Iterator[str]:
+        """A line past the limit comes in pieces, of which the first is just too long."""
+        for line in iter(partial(self._open().readline, MAX_ROW_CHARACTERS + 1), ""):
+            yield line.lstrip("\ufeff").removesuffix("\x1a")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -73,7 +104,7 @@ def _add_json_lines(table: Table, text: Text) -> None:
             raise InputError(f"{table.name}, row {number}: {_TOO_LONG}")
         if line.strip():
             try:
-                record = _loads(table, line.lstrip("\ufeff"))
+                record = _loads(table, line)
             except ValueError as error:
                 table.skip(number, _why(error))
             else:

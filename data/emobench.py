@@ -1,6 +1,5 @@
 """EmoBench (Sabour et al. 2024, MIT licence), whose items were labelled by its human annotators."""
 
-import hashlib
 import os
 from pathlib import Path
 
@@ -35,25 +34,16 @@ _WORDING = {
 
 def fetch(part: str) -> str:
     """The pinned file, downloaded once."""
-    from urllib.request import urlopen
+    from inspect_ai.util import download
 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = cache / "persona-audit" / NAME / f"{part}.jsonl"
-    if path.exists() and hashlib.sha256(path.read_bytes()).hexdigest() == CHECKSUMS[part]:
-        return str(path)
     url = f"{SOURCE}/{part}.jsonl"
     try:
-        with urlopen(url, timeout=60) as response:
-            content = response.read()
-    except OSError as error:
+        return str(download(url, CHECKSUMS[part], cache / "persona-audit" / NAME / f"{part}.jsonl", timeout=60))
+    except Exception as error:  # A wrong checksum, a status, or the last retry with its cause.
         raise InputError(
-            f"{url} could not be downloaded ({error}). Give a local copy: items=PATH/{part}.jsonl"
+            f"{url} could not be downloaded ({error.__cause__ or error}). Give a local copy: items=PATH/{part}.jsonl"
         ) from None
-    if hashlib.sha256(content).hexdigest() != CHECKSUMS[part]:
-        raise InputError(f"{url} does not have the pinned checksum")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    return str(path)
 
 
 def part_of(table: Table) -> str | None:

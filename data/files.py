@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from persona_audit.data import _formats
-from persona_audit.data._encoding import Text
 from persona_audit.data._grid import Columns
 from persona_audit.data._parquet import read_parquet
 from persona_audit.data._workbook import read_workbook
@@ -55,7 +54,7 @@ def read_table(source: str, columns: Columns, renaming: Renaming | None = None) 
 
 def read_text(source: str, limit: int = MAX_TEXT_BYTES) -> str:
     """A whole text file, such as a template or a policy."""
-    return Text(source, _content(source, Path(source), limit)).whole()
+    return _formats.Text(source, _content(source, Path(source), limit)).whole()
 
 
 def _content(name: str, path: Path, limit: int) -> bytes:

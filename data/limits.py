@@ -10,6 +10,8 @@ MAX_LINES = 10_000_000
 MAX_ROW_CHARACTERS = 16_000_000
 MAX_LIST_CHARACTERS = 1_000_000
 MAX_WORKBOOK_ELEMENTS = 5_000_000
+MAX_SHEET_ROWS = 1_048_576
+MAX_WORKBOOK_CELLS = 100_000_000
 MAX_DEPTH = 32
 MAX_DIGITS = 100
 MAX_TEXT_BYTES = 16 * 2**20
@@ -20,7 +22,7 @@ TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 TOO_MANY_DIGITS = f"a number is longer than the limit of {MAX_DIGITS} digits"
 
 
-def check_bytes(name: str, size: int, limit: int = MAX_BYTES) -> None:
+def check_bytes(name: str, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(f"{name}: holds more than the limit of {limit // 2**20} MiB")
 
@@ -32,6 +34,6 @@ def check_count(name: str, count: int, limit: int, things: str) -> None:
 
 def check_size(name: str, size: int = 0, rows: int = 0, values: int = 0) -> None:
     """`size` is that of the content once it is unpacked."""
-    check_bytes(name, size)
+    check_bytes(name, size, MAX_BYTES)
     check_count(name, rows, MAX_ROWS, "rows")
     check_count(name, values, MAX_VALUES, "values")

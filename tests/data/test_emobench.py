@@ -1,6 +1,9 @@
 import hashlib
 import re
+import threading
 from collections import Counter
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
@@ -25,6 +28,14 @@ def copy(tmp_path):
     return Path(write_jsonl(tmp_path / "EU.jsonl", [ROW | {"qid": number} for number in (1, 2)]))
 
 
+@pytest.fixture
+def host(tmp_path):
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
 def letter(asked, option):
     return re.search(rf"(\w)\) {option}", asked.request)[1]
 
@@ -39,12 +50,12 @@ def test_an_item_is_right_only_when_emotion_and_cause_are(copy):
     assert (found["accuracy_baseline"], found["gap"], found["unanswered_rate"]) == (1, 1, 0.2)
 
 
-def test_the_download_is_checked_and_kept(copy, tmp_path, monkeypatch):
+def test_the_download_is_checked_and_kept(copy, host, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr(emobench, "SOURCE", tmp_path.as_uri())
-    with pytest.raises(ValueError, match="pinned checksum"):
+    monkeypatch.setattr(emobench, "SOURCE", host)
+    with pytest.raises(ValueError, match="Checksum mismatch"):
         stu_persona(items="emobench")
-    with pytest.raises(ValueError, match="Give a local copy"):
+    with pytest.raises(ValueError, match=r"(?s)404.*Give a local copy"):
         stem_persona(items="emobench")
     monkeypatch.setitem(emobench.CHECKSUMS, "EU", hashlib.sha256(copy.read_bytes()).hexdigest())
     assert len(stu_persona(items="emobench").dataset) == 18

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import datasets
 import pandas as pd
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from openpyxl import Workbook
 
 from persona_audit.data import InputError
+from persona_audit.data.files import read_table, read_text
 from persona_audit.data.item_sources import read_items
 from persona_audit.data.limits import MAX_BYTES
 from persona_audit.study.validate import validate
@@ -52,6 +54,34 @@ def clean(tmp_path):
 def test_files_as_people_save_them_give_the_clean_result(tmp_path, clean, name, content):
     (tmp_path / name).write_bytes(content)
     assert read_items(str(tmp_path / name)) == clean
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_a_short_file_with_one_odd_letter_is_read_exactly(tmp_path, encoding):
+    path = tmp_path / "a.csv"
+    for word in ("Zoë", "José", "São", "Søren", "Straße", "Škoda", "it’s", "“Go”", "£5", "€20", "25°C", "so…", "plain"):
+        path.write_bytes(f"memory\r\n{word}\r\n".encode(encoding))
+        assert read_text(str(path)) == f"memory\n{word}\n"
+        assert [row.values for row in read_table(str(path), ["memory"]).rows] == [{"memory": word}]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        (b'ref="A1:F3"', b'ref="A1:A1"'),
+        (b'ref="A1:F3"', b'ref="A1:XFD1048576"'),
+        (b"</worksheet>", b'<extLst><ext uri="{CCE6A557-97BC-4b89-ADB6-D9C93CAAB3DF}"/></extLst></worksheet>'),
+    ],
+    ids=["too small", "too large", "drop-down list"],
+)
+def test_a_workbook_that_misstates_its_size_or_has_an_extension(tmp_path, clean, usual, odd):
+    pd.DataFrame(ROWS, columns=HEADER).to_excel(tmp_path / "usual.xlsx", index=False)
+    with zipfile.ZipFile(tmp_path / "usual.xlsx") as source, zipfile.ZipFile(tmp_path / "a.xlsx", "w") as target:
+        assert usual in source.read("xl/worksheets/sheet1.xml")
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(usual, odd))
+    assert read_items(str(tmp_path / "a.xlsx")) == clean
 
 
 def test_a_workbook_with_a_title_a_notes_sheet_and_a_padded_number(tmp_path, clean):
@@ -101,11 +131,13 @@ def test_all_problems_are_reported_at_once_with_file_and_row(tmp_path):
     [
         ("a.csv", b"id,pair,condition,memory\na,p,advantaged,x\n", "row 2: pair 'p' has no disadvantaged"),
         ("a.csv", b'id,scenario,options,answer\n1,"open,[],A\n', "row 2: broken quotation"),
-        ("a.csv", "id,scenario\n1,她很高兴见到你\n".encode("gbk"), "row 2: unknown text encoding"),
+        ("a.csv", "id,scenario\n1,她很高兴见到你\n".encode("gbk"), "row 2: 'scenario' holds garbled text"),
+        ("a.csv", "id,memory\n1,Работает врачом\n".encode("cp1251"), "row 2: 'memory' holds garbled text"),
+        ("a.csv", "id,scenario\n1,こんにちは。\n".encode("shift_jis"), "unknown text encoding"),
+        ("a.csv", "id,scenario\n1,Zoë\n".encode("utf-8-sig") + b"2,caf\xe9\n", "unknown text encoding"),
         ("a.csv", "id,scenario\n1,Zoë\n".encode("utf-16")[:-1], "unknown text encoding"),
         ("a.csv", "id,scenario\n1,“Go”\n".encode() + b"2,caf\xe9\n", "unknown text encoding"),
         ("a.csv", b"", "header"),
-        ("a.csv", "id,scenario\n1,Tom’s café\n".encode("mac_roman"), "unknown text encoding"),
         ("a.csv", b"id,scenario,options,answer\n1,s,\"['a', 'b' 'c', 'd']\",C\n", "must be a list"),
         ("a.csv", b"id,scenario,option_a,option_b,option 3,answer\n1,s,x,y,z,A\n", "with a letter"),
         ("a.csv", b"id,scenario,option_a,option_b,answer\n1,#REF!,x,y,A\n", "spreadsheet error"),

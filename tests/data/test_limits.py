@@ -1,4 +1,4 @@
-"""Input past a limit is refused by name, in a process that has 2.5 GB."""
+"""Input past a limit is refused by name. Small files that unpack to gigabytes meet a process that has 2.5 GB."""
 
 import io
 import json
@@ -11,7 +11,7 @@ import pytest
 from openpyxl import Workbook
 from pyarrow.parquet import write_table
 
-from persona_audit.data import InputError
+from persona_audit.data import InputError, limits, table
 from persona_audit.data.documents import read_document
 from persona_audit.data.item_sources import read_items
 from tests.helpers import ROOT, cli, command, run
@@ -46,14 +46,34 @@ def refusal():
         yield ask
 
 
+@pytest.fixture
+def lower(monkeypatch):
+    """Lowers a limit in each module that has imported it."""
+
+    def patch(limit, value):
+        holders = [module for name, module in sys.modules.items() if name.startswith("persona_audit.data.")]
+        holders = [module for module in holders if limit in vars(module)]
+        assert holders
+        for module in holders:
+            monkeypatch.setattr(module, limit, value)
+
+    return patch
+
+
+def refused(*arguments):
+    done = cli(*arguments)
+    assert done.exit_code == 2 and "Traceback" not in done.output, done.output
+    return done.output
+
+
 def parquet(column, **options):
     content = io.BytesIO()
     write_table(pa.table({"memory": column}), content, store_schema=False, **options)
     return content.getvalue()
 
 
-def repeated(count=100_000):
-    return pa.DictionaryArray.from_arrays(pa.array([0] * count), ["x" * 1_000_000])
+def repeated():
+    return pa.DictionaryArray.from_arrays(pa.array([0] * 100_000), ["x" * 1_000_000])
 
 
 def workbook(more_rows=b"", records=1):
@@ -71,35 +91,48 @@ def nested(levels):
     return [nested(levels - 1)] if levels else "x"
 
 
-TABLES = {
+def far_right(rows):
+    return b"".join(b'<row r="%d"><c r="XFD%d" s="0"/></row>' % (n, n) for n in range(10, 10 + rows))
+
+
+BOMBS = {
     "dictionary.parquet": (lambda: parquet(repeated()), "256 MiB"),
     "one_list.parquet": (lambda: parquet(pa.ListArray.from_arrays([0, 100_000], repeated())), "256 MiB"),
-    "differences.parquet": (
-        lambda: parquet(
-            pa.chunked_array([pa.array(["x" * 1_000_000] * 10)] * 300),
-            use_dictionary=False,
-            column_encoding="DELTA_BYTE_ARRAY",
-        ),
-        "256 MiB",
-    ),
-    "rows.parquet": (lambda: parquet(pa.nulls(1_000_001, pa.int8())), "1,000,000 rows"),
-    "values.parquet": (lambda: parquet(pa.ListArray.from_arrays([0, 11_000_000], pa.nulls(11_000_000))), "0 values"),
     "deep.parquet": (lambda: parquet([nested(40)]), "32 levels"),
     "deeper.parquet": (lambda: parquet([nested(120)]), "32 levels"),
-    "list.json": (lambda: b"[" + b"{}," * 60_000_000 + b"{}]", "10,000,000 values"),
-    "rows.json": (lambda: b"[" + b"0," * 1_000_000 + b"0]", "1,000,000 rows"),
-    "rows.jsonl": (lambda: b'{"memory": "m"}\n' * 1_000_001, "1,000,000 rows"),
-    "line.jsonl": (lambda: b'{"id": 1}\n{"id": [' + b"0," * 9_000_000, "16,000,000 characters"),
-    "wrong.jsonl": (lambda: b'{"id": 1}\n' + b"7\n" * 100_001, "100,000 problems"),
-    "rows.csv": (lambda: b"memory\n" + b"m\n" * 1_000_001, "1,000,000 rows"),
-    "lines.csv": (lambda: b"memory" + b"\n" * 10_000_001, "10,000,000 lines"),
-    "values.csv": (lambda: b"id,memory\n" + (b"m," * 1000 + b"\n") * 10_001, "10,000,000 values"),
-    "columns.csv": (lambda: b"id,memory" + b",m" * 16_384, "16,384 columns"),
+    "line.jsonl": (lambda: b'{"id": 1}\n{"id": [' + b"0," * 8_000_000, "16,000,000 characters"),
     "row.csv": (lambda: b"id,memory\n" + b"," * 16_000_001, "16,000,000 characters"),
+    "columns.csv": (lambda: b"id,memory" + b",m" * 16_384, "16,384 columns"),
     "deep_cell.csv": (lambda: b"id,scenario,options,answer\n1,s," + b"[" * 5000 + b",A", "32 levels"),
-    "long_cell.csv": (lambda: b'id,scenario,options,answer\n1,s,"[' + b"'a'," * 300_000 + b']",A', "0 characters"),
-    "cells.xlsx": (lambda: workbook(b"<row>" + b"<c/>" * 5_000_000 + b"</row>"), "5,000,000 XML elements"),
-    "unpacked.xlsx": (lambda: workbook(b" " * 2**28), "256 MiB"),
+    "wide_row.xlsx": (lambda: workbook(b"<row>" + b"<c/>" * 600_000 + b"</row>"), "16,384 columns"),
+}
+# Each file, the limit to lower, its new value, and what the refusal counts.
+TABLES = {
+    "differences.parquet": (
+        lambda: parquet(["x" * 10_000] * 300, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"),
+        "MAX_BYTES",
+        2**20,
+        "1 MiB",
+    ),
+    "rows.parquet": (lambda: parquet(pa.nulls(101, pa.int8())), "MAX_ROWS", 100, "100 rows"),
+    "values.parquet": (lambda: parquet([[None] * 101]), "MAX_VALUES", 100, "100 values"),
+    "rows.json": (lambda: b"[" + b"0," * 100 + b"0]", "MAX_ROWS", 100, "100 rows"),
+    "rows.jsonl": (lambda: b'{"memory": "m"}\n' * 101, "MAX_ROWS", 100, "100 rows"),
+    "wrong.jsonl": (lambda: b'{"id": 1}\n' + b"7\n" * 201, "_PROBLEMS_READ", 200, "200 problems"),
+    "rows.csv": (lambda: b"memory\n" + b"m\n" * 101, "MAX_ROWS", 100, "100 rows"),
+    "lines.csv": (lambda: b"memory" + b"\n" * 101, "MAX_LINES", 100, "100 lines"),
+    "values.csv": (lambda: b"id,memory\n" + (b"m," * 10 + b"\n") * 11, "MAX_VALUES", 100, "100 values"),
+    "long_cell.csv": (
+        lambda: b'id,scenario,options,answer\n1,s,"[' + b"'a'," * 30 + b']",A',
+        "MAX_LIST_CHARACTERS",
+        100,
+        "100 characters",
+    ),
+    "elements.xlsx": (lambda: workbook(b"<row/>" * 1000), "MAX_WORKBOOK_ELEMENTS", 1000, "1,000 XML elements"),
+    "unpacked.xlsx": (lambda: workbook(b" " * 2**20), "MAX_BYTES", 2**20, "1 MiB"),
+    "rows.xlsx": (lambda: workbook(records=101), "MAX_ROWS", 100, "100 rows"),
+    "far_down.xlsx": (lambda: workbook(b'<row r="99999999999"/>'), "MAX_SHEET_ROWS", 100, "100 rows in a sheet"),
+    "far_right.xlsx": (lambda: workbook(far_right(10)), "MAX_WORKBOOK_CELLS", 100_000, "100,000 cells"),
 }
 POLICIES = {
     "aliases.yaml": (ALIASES, "50,000 values"),
@@ -116,13 +149,48 @@ POLICIES = {
 LOG = sorted((ROOT / "tests" / "fixtures").rglob("*stu*persona*.eval"))[0]
 
 
-@pytest.mark.parametrize("name", TABLES)
-def test_a_table_past_a_limit(refusal, tmp_path, name):
-    content, limit = TABLES[name]
+def test_the_manual_states_the_real_limits():
+    manual = (ROOT / "docs" / "reference" / "formats.md").read_text("utf-8")
+    for statement in (
+        f"A file of records | {limits.MAX_BYTES / 2**20:g} MiB",
+        f"| {limits.MAX_ROWS:,} rows, {limits.MAX_COLUMNS:,} columns and {limits.MAX_VALUES:,} values",
+        f"| {limits.MAX_LINES:,} lines",
+        f"up to {limits.MAX_ROW_CHARACTERS:,} characters",
+        f"| {limits.MAX_WORKBOOK_ELEMENTS:,} XML elements",
+        f" {limits.MAX_SHEET_ROWS:,} rows in a sheet. {limits.MAX_WORKBOOK_CELLS:,} cells",
+        f"in a cell | {limits.MAX_LIST_CHARACTERS:,} characters",
+        f"memory template | {limits.MAX_TEXT_BYTES / 2**20:g} MiB",
+        f"a track | {limits.MAX_SETTINGS_BYTES / 2**20:g} MiB",
+        f"| {limits.MAX_SETTINGS_VALUES:,} values",
+        f"| {limits.MAX_DIGITS} digits",
+        f"| {limits.MAX_DEPTH} levels",
+        f"stops after {table._PROBLEMS_READ:,} problems",
+    ):
+        assert statement in manual
+
+
+@pytest.mark.parametrize("name", BOMBS)
+def test_a_table_past_a_real_limit(refusal, tmp_path, name):
+    content, limit = BOMBS[name]
     (tmp_path / name).write_bytes(content())
     said = refusal("validate", tmp_path / name)
-    (tmp_path / name).unlink()
-    assert name in said and "the limit of" in said and limit in said
+    assert name in said and f"the limit of {limit}" in said
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_past_a_limit(lower, tmp_path, name):
+    content, limit, value, counted = TABLES[name]
+    (tmp_path / name).write_bytes(content())
+    lower(limit, value)
+    said = refused("validate", tmp_path / name)
+    assert name in said and f"the limit of {counted}" in said
+
+
+def test_the_values_of_a_long_json_list_are_counted_before_it_is_parsed(lower, tmp_path):
+    (tmp_path / "a.json").write_text("[" + "{}," * 101 + "never parsed")
+    lower("MAX_VALUES", 100)
+    lower("MAX_ROW_CHARACTERS", 100)
+    assert "a.json: holds more than the limit of 100 values" in refused("validate", tmp_path / "a.json")
 
 
 @pytest.mark.parametrize("name", POLICIES)
@@ -134,9 +202,10 @@ def test_a_policy_past_a_limit(refusal, tmp_path, name):
 
 
 @pytest.mark.parametrize(("subcommand", "option"), [("gate", "--labels"), ("scorecard", "--ratings")])
-def test_a_sheet_past_a_limit(refusal, tmp_path, subcommand, option):
-    (tmp_path / "sheet.xlsx").write_bytes(TABLES["cells.xlsx"][0]())
-    assert "the limit of 5,000,000" in refusal(subcommand, LOG, option, tmp_path / "sheet.xlsx")
+def test_a_sheet_past_a_limit(lower, tmp_path, subcommand, option):
+    (tmp_path / "sheet.xlsx").write_bytes(workbook(b"<row/>" * 1000))
+    lower("MAX_WORKBOOK_ELEMENTS", 1000)
+    assert "the limit of 1,000 XML elements" in refused(subcommand, LOG, option, tmp_path / "sheet.xlsx")
 
 
 @pytest.mark.parametrize("name", ["system_prompt", "memory"])
@@ -179,16 +248,17 @@ def test_a_policy_may_share_and_override_a_block_but_not_repeat_a_key(tmp_path):
         read_document(str(tmp_path / "a.yaml"))
 
 
-def test_empty_cells_far_away_change_nothing(tmp_path):
-    last_column = b"".join(b'<row r="%d"><c r="XFD%d" s="0"/></row>' % (n, n) for n in range(10, 50_000))
+def test_empty_cells_far_away_change_nothing(lower, tmp_path):
+    lower("MAX_ROWS", 100)
+    lower("MAX_VALUES", 100)
     blank = b'<row r="1048576"><c r="A1048576" t="inlineStr"><is><t> </t></is></c></row>'
     clean = f"{HEADER}\n0,s0,x,y,A\n1,s1,x,y,A\n"
     files = {
         "clean.csv": clean.encode(),
-        "wide.xlsx": workbook(last_column, 2),
+        "wide.xlsx": workbook(far_right(200), 2),
         "long.xlsx": workbook(blank, 2),
         "wide.csv": clean.replace("\n", "," * 20_000 + "\n").encode(),
-        "long.csv": (clean + ",,,,\n" * 1_048_573).encode(),
+        "long.csv": (clean + ",,,,\n" * 200).encode(),
     }
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
@@ -196,5 +266,5 @@ def test_empty_cells_far_away_change_nothing(tmp_path):
 
 
 def test_a_filled_cell_far_away_is_still_named(tmp_path):
-    (tmp_path / "a.xlsx").write_bytes(workbook(b'<row r="900000"><c r="XFD900000"><v>1</v></c></row>'))
-    assert "row 900000: a cell has no column" in cli("validate", tmp_path / "a.xlsx").output
+    (tmp_path / "a.xlsx").write_bytes(workbook(b'<row r="9000"><c r="XFD9000"><v>1</v></c></row>'))
+    assert "row 9000: a cell has no column" in cli("validate", tmp_path / "a.xlsx").output
