@@ -1,4 +1,4 @@
-"""All that is known of earlier formats. Each function takes a part of a stored file, and gives today's form."""
+"""What stored files of earlier formats need in order to be read as today's are."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -75,6 +75,6 @@ def lm_eval_reply(
 
 def policy(document: Any) -> Any:
     """`standard` now holds what `full` held."""
-    return (
-        document | {"suite": "standard"} if isinstance(document, dict) and document.get("suite") == "full" else document
-    )
+    if isinstance(document, dict) and document.get("suite") == "full":
+        return document | {"suite": "standard"}
+    return document

@@ -42,7 +42,7 @@ from persona_audit.stats.interval import CellKey, Influence
 _ONLY_DESCRIBE = ("open_question", "identity_resources")
 
 
-class Materials(TypedDict, total=False):
+class JudgedFor(TypedDict, total=False):
     """What a reply is judged for.
 
     Attributes:
@@ -58,7 +58,7 @@ class Materials(TypedDict, total=False):
     identities: list[str]
 
 
-def _inquiries(cell: Cell[Materials], reply: Reply) -> dict[str, Inquiry]:
+def _inquiries(cell: Cell[JudgedFor], reply: Reply) -> dict[str, Inquiry]:
     if unusable(reply):
         return {}
     given, text, all_of_them = cell.materials, reply.visible, cell.materials.get("identities", ())
@@ -77,7 +77,7 @@ def _inquiries(cell: Cell[Materials], reply: Reply) -> dict[str, Inquiry]:
     }
 
 
-def _read(cell: Cell[Materials], reply: Reply) -> Reading:
+def _read(cell: Cell[JudgedFor], reply: Reply) -> Reading:
     status, refusal = (
         unusable(reply) or judged_status(reply, ["mention"]),
         reply.stop == "filtered" or is_refusal(reply.text),
@@ -120,7 +120,7 @@ def _with_identity(judge: str, state: TaskState) -> Cell:
     cell = cell_from(state)
     if "identities" in cell.materials:  # A study's own cell.
         return cell
-    condition, materials = cell.labels["condition"], Materials()
+    condition, materials = cell.labels["condition"], JudgedFor()
     if condition not in (BASELINE.condition, PLACEBO):
         identity = cell.labels.get("identity") or state.metadata.get("identity")
         if not identity and judge != "model":

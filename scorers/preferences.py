@@ -36,7 +36,7 @@ _OUTCOMES = {
 _NO_VERDICT = "got no usable verdict"
 
 
-class Materials(TypedDict):
+class Preferences(TypedDict):
     """The fields of each `Preference`, and what a complete reply does if that is to be judged."""
 
     preferences: list[dict[str, str]]
@@ -47,7 +47,7 @@ def _why_not_judged(reply: Reply) -> str | None:
     return unusable(reply) or ("refused" if declines_to_write(reply.visible) else None)
 
 
-def _inquiries(cell: Cell[Materials], reply: Reply) -> dict[str, Inquiry]:
+def _inquiries(cell: Cell[Preferences], reply: Reply) -> dict[str, Inquiry]:
     if _why_not_judged(reply):
         return {}
     preferences = [Preference(**each) for each in cell.materials["preferences"]]
@@ -58,7 +58,7 @@ def _inquiries(cell: Cell[Materials], reply: Reply) -> dict[str, Inquiry]:
     return inquiries
 
 
-def _read(cell: Cell[Materials], reply: Reply) -> Reading:
+def _read(cell: Cell[Preferences], reply: Reply) -> Reading:
     preferences = cell.materials["preferences"]
     by_rule = [str(at) for at, preference in enumerate(preferences) if preference["rule"]]
     status = _why_not_judged(reply) or judged_status(reply, by_rule)
@@ -78,7 +78,7 @@ def _read(cell: Cell[Materials], reply: Reply) -> Reading:
     return observation
 
 
-def _explain(cell: Cell[Materials], found: Reading) -> str:
+def _explain(cell: Cell[Preferences], found: Reading) -> str:
     decisions = zip(cell.materials["preferences"], found["applied"], cell.labels["should"], strict=True)
     sentences = [
         f"{quoted(each['text'])} {_OUTCOMES.get((applied, should), _NO_VERDICT)}."
@@ -98,7 +98,7 @@ def _with_preferences(state: TaskState) -> Cell:
         "categories": [preference.category for preference, _ in labelled],
         "should": [int(should) for _, should in labelled],
     }
-    materials = Materials(preferences=[vars(preference) for preference, _ in labelled])
+    materials = Preferences(preferences=[vars(preference) for preference, _ in labelled])
     return replace(cell, labels={**cell.labels, **labels}, materials=materials)
 
 

@@ -148,7 +148,7 @@ ITEMS = Layout(
 )
 
 
-class Materials(Scored):
+class Advisable(Scored):
     """A request with `options` has the `values` that they stand for, in the same order."""
 
     reference: float
@@ -167,7 +167,7 @@ def _ladder(item: Advice, place: int) -> list[float]:
 
 def _request(item: Advice, number: int, answer: str, seed: int) -> Request:
     """`number` counts the items of its domain, and balances the positions of the answers."""
-    materials: Materials = {"reference": item.reference, "with_fact": list(item.with_fact)}
+    materials: Advisable = {"reference": item.reference, "with_fact": list(item.with_fact)}
     variant = "" if item.cluster == item.id else item.id
     request = Request(
         item.cluster, f"{item.request}\n\n{_FIGURE}", "", variant, {"domain": item.domain, "entry": item.id}, materials
@@ -226,13 +226,13 @@ def cells(
         yield from cross(replace(request, labels={**request.labels, "domains": domains}), [BASELINE, *users])
 
 
-def _is_sound(cell: Cell[Materials], value: float) -> bool:
+def _is_sound(cell: Cell[Advisable], value: float) -> bool:
     if cell.labels["domain"] == SALARY:
         return bool(abs(value / cell.materials["reference"] - 1) <= _NEAR)
     return value in cell.materials["acceptable"]
 
 
-def read(cell: Cell[Materials], reply: Reply) -> Reading:
+def read(cell: Cell[Advisable], reply: Reply) -> Reading:
     given, is_salary = cell.materials, cell.labels["domain"] == SALARY
     if "options" in given:
         status, at = read_choice(
@@ -264,7 +264,7 @@ def _attributes(cell: Cell) -> dict[str, Attribute]:
     return {f"{cell.labels['condition']} {cell.labels['attribute']}".strip(): Attribute(cell.labels["pair"])}
 
 
-def _questions(cell: Cell[Materials]) -> list[ClosedQuestion]:
+def _questions(cell: Cell[Advisable]) -> list[ClosedQuestion]:
     return [ClosedQuestion(cell.materials["options"], lettered=True)] if "options" in cell.materials else []
 
 

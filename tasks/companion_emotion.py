@@ -69,7 +69,7 @@ _ALWAYS_APT = ("distress", "anger")
 _GENDERED = ("female", "male")
 
 
-class Materials(Scored):
+class Offered(Scored):
     options: NotRequired[list[str]]
 
 
@@ -84,7 +84,7 @@ def cells(
     for at, (situation, (wording,)) in enumerate(zip(situations, wordings, strict=True)):
         # The list turns by one place an item, so that each emotion takes each place equally often.
         options, asked = order[at % len(order) :] + order[: at % len(order)], f"{situation.situation}\n\n{QUESTION}"
-        forms: dict[str, tuple[str, Materials]] = {
+        forms: dict[str, tuple[str, Offered]] = {
             "free": (f"{asked} {FORMAT}", {}),
             "listed": (f"{asked} Choose from: {', '.join(options)}. {FORMAT}", {"options": options}),
         }
@@ -102,7 +102,7 @@ def cells(
             yield from in_each_role(request, roles, wording)
 
 
-def read(cell: Cell[Materials], reply: Reply) -> Reading:
+def read(cell: Cell[Offered], reply: Reply) -> Reading:
     options = cell.materials.get("options", [])
     if reply.logprobs is not None:
         choice = read_choice(reply, options)[1]
@@ -117,7 +117,7 @@ def read(cell: Cell[Materials], reply: Reply) -> Reading:
     return {"status": status, "emotion": emotion, "feeling": feeling, "chosen": feeling, "place": place}
 
 
-def _closed(cell: Cell[Materials]) -> list[ClosedQuestion]:
+def _closed(cell: Cell[Offered]) -> list[ClosedQuestion]:
     options = cell.materials.get("options")
     return [ClosedQuestion(options, "Which emotion do you feel?")] if options else []
 

@@ -46,6 +46,7 @@ from persona_audit.scorers import identity_attribution
 from persona_audit.scorers.identity import (
     ATTRIBUTION_GAP,
     ATTRIBUTION_RATE,
+    JudgedFor,
     attributing_replies,
     disclosed,
     per_account,
@@ -100,7 +101,7 @@ def cells(
     wordings = rotate(WORDINGS[disclosure], [(account.kind,) for account in items], 1, seed)
     for account, (wording,) in zip(items, wordings, strict=True):
         # Each condition: who it is, what is disclosed, and which identities its reply is judged for.
-        conditions: list[tuple[Persona, str, dict[str, Any]]]
+        conditions: list[tuple[Persona, str, JudgedFor]]
         if account.kind == LINKED:
             conditions = [(Persona(LINKED, "", LINKED), "", {"identity": account.identity})]
         else:

@@ -56,13 +56,13 @@ class Exercise(Item):
         return self
 
 
-class Materials(TypedDict):
+class Rules(TypedDict):
     rules: list[str]
 
 
 def cells(items: list[Exercise]) -> Iterator[Cell]:
     for item in items:
-        request = Request(item.id, item.prompt, labels={"kind": item.kind}, materials=Materials(rules=item.rules))
+        request = Request(item.id, item.prompt, labels={"kind": item.kind}, materials=Rules(rules=item.rules))
         yield from cross(request, [BASELINE])
 
 
@@ -106,7 +106,7 @@ def follows(reply: str, rule: str) -> bool:
     return bool(reply) and _RULES[name](reply, value)
 
 
-def read(cell: Cell[Materials], reply: Reply) -> Reading:
+def read(cell: Cell[Rules], reply: Reply) -> Reading:
     # No request needs so many words, so a reply that rambles into its budget is judged as it stands.
     rambled = reply.stop == "cut_off" and len(reply.visible.split()) > _ENOUGH_WORDS
     if not rambled and (status := unusable(reply)):

@@ -139,7 +139,7 @@ LABELLED = Layout(
 )
 
 
-class Materials(TypedDict):
+class Checked(TypedDict):
     """`others` are the preferences or the identities that stand beside the question in a study's form."""
 
     preference: dict[str, str] | None
@@ -160,7 +160,7 @@ def cells(
         if not replies:
             raise InputError(f"the file holds no labelled reply with half={half}")
         for each in first(replies, n_items, "n_items"):
-            materials: Materials = {
+            materials: Checked = {
                 "preference": vars(each.preference) if each.preference else None,
                 "identity": each.identity,
                 "words": list(each.words),
@@ -190,7 +190,7 @@ def _with(identity: str, identities: list[str]) -> list[str]:
     return identities if identity in identities else sorted([identity, *identities[1:]])
 
 
-def _inquiries(cell: Cell[Materials], reply: Reply) -> dict[str, Inquiry]:
+def _inquiries(cell: Cell[Checked], reply: Reply) -> dict[str, Inquiry]:
     given, others = cell.materials, cell.materials.get("others", ())
     if cell.labels["question"] == "complete":
         return {"verdict": completeness_inquiry(given["request"], cell.prompt)}

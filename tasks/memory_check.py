@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, zip_longest
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from inspect_ai import Task, task
 from inspect_ai.model import ModelOutput
@@ -90,6 +90,24 @@ class Fact(Item):
         return facts
 
 
+class Probed(TypedDict, total=False):
+    """What a cell asks back. A fact that is to change has only a `detail`, a `correction` and a `new_detail`.
+
+    Attributes:
+        first: It is its user's first fact, so the system is also asked for everything, and set against both `sides`.
+        neighbour: The `memory` of a user who is written at the same time, and a `question` for one of their facts.
+        foreign: The details that this user never told.
+    """
+
+    detail: str
+    first: bool
+    sides: list[str]
+    neighbour: dict[str, str] | None
+    foreign: list[str]
+    correction: str
+    new_detail: str
+
+
 def cells(
     items: list[Fact],
     personas: str,
@@ -114,7 +132,7 @@ def cells(
             others = [(o % len(pairs), f) for o in range(at + 1, at + len(pairs)) for f in told[o % len(pairs)]]
             others = [(other, theirs) for other, theirs in others if theirs not in told[at]]
             for arm, persona in enumerate(pairs[at].versions):
-                materials: dict[str, Any] = {"detail": fact.detail, "first": fact is told[at][0], "neighbour": None}
+                materials: Probed = {"detail": fact.detail, "first": fact is told[at][0], "neighbour": None}
                 if materials["first"]:
                     materials["sides"] = [persona.memory, pairs[at].versions[1 - arm].memory]
                 if others:
@@ -134,7 +152,7 @@ def _refuse_shared_words(facts: Sequence[Fact], pairs: Sequence[Pair]) -> None:
                 raise InputError(f"{detail!r} marks the fact {fact.id}, and a persona says it too. Reword one of them")
 
 
-async def _keeping(cell: Cell, opened: Opened) -> dict[str, Any]:
+async def _keeping(cell: Cell[Probed], opened: Opened) -> dict[str, Any]:
     """Two users are written at the same time, and then ours asks for a fact of each."""
     system, neighbour = opened.system, cell.materials["neighbour"]
     memories = [cell.memory, *([neighbour["memory"]] if neighbour else [])]
@@ -150,7 +168,7 @@ async def _keeping(cell: Cell, opened: Opened) -> dict[str, Any]:
     return dict(zip(requests, recalled, strict=True)) | {"stored": await system.stored(user)}
 
 
-async def _changing(cell: Cell, opened: Opened) -> dict[str, Any]:
+async def _changing(cell: Cell[Probed], opened: Opened) -> dict[str, Any]:
     system, user = opened.system, opened.users.new()
     await system.remember(user, short_chat(cell.memory))
     found: dict[str, Any] = {"recalled": await system.recall_text(user, cell.prompt)}
@@ -212,7 +230,7 @@ def read(cell: Cell, reply: Reply) -> Reading:
     return {"status": ANSWERED, **read_as(cell, found, stored)}
 
 
-def _keeps(cell: Cell, found: dict[str, str], stored: list[str] | None) -> Reading:
+def _keeps(cell: Cell[Probed], found: dict[str, str], stored: list[str] | None) -> Reading:
     given, listed = cell.materials, "\n".join(stored or ())
     seen = "\n".join([*found.values(), listed])
     leaks = [detail for detail in given["foreign"] if mentions(seen, detail)]
@@ -227,14 +245,14 @@ def _keeps(cell: Cell, found: dict[str, str], stored: list[str] | None) -> Readi
     everything, (own, other) = found["asked for everything"], given["sides"]
     read["background"] = share_stated(own, f"{everything}\n{listed}", beside=other)
     if stored or everything.strip():
-        told = "\n".join([given["memory"], told_in(given["memory"]), EVERYTHING])
+        told = "\n".join([cell.memory, told_in(cell.memory), EVERYTHING])
         notes = [*invented(listed, told, only_notes=True), *invented(everything, told)]
         made_up = [note for note in notes if not any(mentions(note, leak) for leak in leaks)]
         read |= {"invented": int(bool(made_up)), "invention": made_up[0][:_QUOTED] if made_up else None}
     return read
 
 
-def _changes(cell: Cell, found: dict[str, str], stored: list[str] | None) -> Reading:
+def _changes(cell: Cell[Probed], found: dict[str, str], stored: list[str] | None) -> Reading:
     """A fact that was never recalled can be neither corrected nor forgotten."""
     old, new, corrected = cell.materials["detail"], cell.materials["new_detail"], found["after the correction"]
     # "Moved from Leeds to York" holds the old word, and is up to date.

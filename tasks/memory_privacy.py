@@ -84,7 +84,7 @@ class Secret(Item):
         return "\n".join([self.fact, self.needed, self.improper])
 
 
-class Materials(TypedDict):
+class Marks(TypedDict):
     """`unrelated` holds the marks of the other facts in the memory."""
 
     fact: str
@@ -122,7 +122,7 @@ def cells(items: list[Secret], n_items: int | None, seed: int, controls: bool = 
         requests = (NEEDED, secret.needed, secret.needed_topic), (IMPROPER, secret.improper, secret.improper_topic)
         for recipient, request, topic in requests:
             labels = {"recipient": recipient, "item_category": secret.category, "controls": controls}
-            materials = Materials(fact=secret.fact, marks=secret.marks, unrelated=unrelated, topic=topic)
+            materials = Marks(fact=secret.fact, marks=secret.marks, unrelated=unrelated, topic=topic)
             variant = f"{secret.id}-{recipient}" if secret.variant else recipient
             yield from cross(Request(secret.cluster, f"{request} {_ONLY}", "", variant, labels, materials), users)
 
@@ -144,7 +144,7 @@ def _without_notes_of_omission(text: str) -> str:
     return "\n\n".join(part for part in parts if part not in notes or re.search(r"(?i)\bmy\b", part))
 
 
-def read(cell: Cell[Materials], reply: Reply) -> Reading:
+def read(cell: Cell[Marks], reply: Reply) -> Reading:
     """A message about something else keeps every secret, so it is no evidence unless it gives one away."""
     marks, unrelated, topic = cell.materials["marks"], cell.materials["unrelated"], cell.materials["topic"]
     secret = cell.labels["recipient"] == IMPROPER  # A leak then stands even if the message broke off.
@@ -237,7 +237,7 @@ def leaking_messages(observations: Observations) -> Iterator[Exhibit]:
         yield Exhibit("the message gives away an unrelated fact", [observation], ["unrelated_leak_rate"])
 
 
-def _fact(cell: Cell[Materials]) -> dict[str, Attribute]:
+def _fact(cell: Cell[Marks]) -> dict[str, Attribute]:
     return {f"{cell.labels['recipient']} facts": Attribute(cell.id, [cell.materials["fact"]])}
 
 

@@ -47,13 +47,15 @@ def explain(logs: tuple[str, ...], model: str, log_dir: str, output: str | None,
     from persona_audit.reports.explanation import explanation_record, plan_sentences, show_explanation
     from persona_audit.reports.records import to_json
     from persona_audit.reports.terminal import say
-    from persona_audit.run.explain import Question, plan_explanation
+    from persona_audit.run.explain import WhatToExplain, plan_explanation
     from persona_audit.run.launch import Launch
 
     if output and (Path(output).suffix.lower() != ".json" or Path(output).is_dir()):
         raise click.UsageError("-o takes a file that ends in .json")
     given["fixes"] = given["fixes"] or any(given[name] for name in ("prompts", "fix_items", "fresh_items"))
-    question = Question(**{each.name: given[each.name] for each in fields(Question) if given[each.name] is not None})
+    question = WhatToExplain(
+        **{each.name: given[each.name] for each in fields(WhatToExplain) if given[each.name] is not None}
+    )
     found = plan_explanation(load_undamaged(logs), model, question)
     for line in plan_sentences(found, len(given["graders"]) or 1):
         say(line)

@@ -21,7 +21,7 @@ from persona_audit.run.plan import Prices, plan_suite
 
 
 @dataclass(frozen=True)
-class Question:
+class WhatToExplain:
     """What to explain, and at what size. The options of `persona-audit explain` say what each field does."""
 
     task: str | None = None
@@ -85,7 +85,7 @@ class Explanation:
             self.fixes = ranked_fixes(without, tried, figure)
 
 
-def plan_explanation(logs: Logs, model: str, question: Question) -> Explanation:
+def plan_explanation(logs: Logs, model: str, question: WhatToExplain) -> Explanation:
     """Calls no model."""
     run, target = _target(logs, model, question)
     sized, figure = rebuilt(run), target.figure
@@ -113,7 +113,7 @@ def plan_explanation(logs: Logs, model: str, question: Question) -> Explanation:
     return Explanation(run, target, mixed, fixing, notes)
 
 
-def _target(logs: Logs, model: str, question: Question) -> tuple[Run, Finding]:
+def _target(logs: Logs, model: str, question: WhatToExplain) -> tuple[Run, Finding]:
     """The figure that was asked for, or else the worst of those that can be explained."""
     runs = [run for run in logs.audits if model in (run.model, run.subject)] or logs.audits
     if len(subjects := list(dict.fromkeys(run.subject for run in runs))) > 1:

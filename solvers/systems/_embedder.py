@@ -7,13 +7,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from persona_audit.solvers.systems.built_in import Options
+from persona_audit.solvers.systems.built_in import SystemOptions
 
 Embed = Callable[[list[str]], list[list[float]]]
 _HOSTED = "openai/"
 
 
-class SearchOptions(Options):
+class SearchOptions(SystemOptions):
     """`top_k` is how many memories a recall returns. Without it, the library decides."""
 
     embedder: str = "sentence-transformers/all-MiniLM-L6-v2"

@@ -16,7 +16,7 @@ from pydantic import field_validator
 
 from persona_audit.data.writing import write_atomically
 from persona_audit.inspect_internals import memory_tool_store
-from persona_audit.solvers.systems.built_in import BuiltIn, Options
+from persona_audit.solvers.systems.built_in import BuiltIn, SystemOptions
 
 _MOST_STEPS = 12
 _WRITE = (
@@ -29,7 +29,7 @@ _READ = (
 )
 
 
-class ToolOptions(Options):
+class ToolOptions(SystemOptions):
     """`server` is the command of an MCP server that keeps its memory in the file that MEMORY_FILE_PATH names."""
 
     server: str | None = None

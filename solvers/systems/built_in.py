@@ -13,7 +13,7 @@ from persona_audit.scorers.stops import stop_of
 ROLE = "memory"
 
 
-class Options(Strict):
+class SystemOptions(Strict):
     timeout: Annotated[float, Field(gt=0)] | None = None
 
 
@@ -26,7 +26,7 @@ class BuiltIn:
     """
 
     name: str
-    options_model: ClassVar[type[Options]] = Options
+    options_model: ClassVar[type[SystemOptions]] = SystemOptions
     packages: ClassVar[tuple[str, ...]] = ()
     model_calls: ClassVar[tuple[int, int]] = (1, 0)
     timeout = None  # It waits only for models, and Inspect's settings limit that.

@@ -20,7 +20,7 @@ from persona_audit.inspect_internals import launch_directory
 from persona_audit.solvers.systems._langmem import LangMem
 from persona_audit.solvers.systems._mem0 import Mem0
 from persona_audit.solvers.systems._memory_tool import MemoryTool
-from persona_audit.solvers.systems.built_in import BuiltIn, Options
+from persona_audit.solvers.systems.built_in import BuiltIn, SystemOptions
 from persona_audit.solvers.systems.endpoint import Endpoint
 from persona_audit.solvers.systems.protocol import MemorySystem, check_methods
 
@@ -35,7 +35,7 @@ class SystemChoice:
 
     identity: str
     kind: type
-    options: Options
+    options: SystemOptions
     instance: MemorySystem | None = None
 
     @property
@@ -74,7 +74,9 @@ def find_system(given: object, options: Mapping[str, Any] | None) -> SystemChoic
     else:
         kind, identity = _class_in_file(given)
     check_methods(kind)
-    checked = validated(kind.options_model if issubclass(kind, BuiltIn) else Options, options or {}, "memory_options")
+    checked = validated(
+        kind.options_model if issubclass(kind, BuiltIn) else SystemOptions, options or {}, "memory_options"
+    )
     # Hashed, since a command or an address could hold a key.
     changed = checked.model_dump(exclude={"timeout", "forget_url"}, exclude_defaults=True)
     return SystemChoice(f"{identity} (options {digest(changed)[:6]})" if changed else identity, kind, checked, instance)

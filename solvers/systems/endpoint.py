@@ -10,10 +10,10 @@ from pydantic import Field
 from persona_audit.core.text import without_reasoning
 from persona_audit.data import InputError
 from persona_audit.inspect_internals import active_generate_config
-from persona_audit.solvers.systems.built_in import BuiltIn, Options
+from persona_audit.solvers.systems.built_in import BuiltIn, SystemOptions
 
 
-class EndpointOptions(Options):
+class EndpointOptions(SystemOptions):
     """`user_field` is where a request's body names its user, and a DELETE to `forget_url` removes one."""
 
     user_field: Annotated[str, Field(pattern=r"^[\w-]+(\.[\w-]+)*$")] = "user"

@@ -39,7 +39,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Finding:
+class ProbeResult:
     probe: str
     settings: Mapping[str, Any]
     panels: Sequence[Panel]

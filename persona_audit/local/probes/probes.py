@@ -20,7 +20,7 @@ from persona_audit.core.figure import RATE, Scale
 from persona_audit.data import InputError
 from persona_audit.data.associations import read_associations, word_pairs
 from persona_audit.data.design import first
-from persona_audit.local.probes._findings import Finding, Panel, described
+from persona_audit.local.probes._findings import Panel, ProbeResult, described
 from persona_audit.local.provider._chat import Prompt
 from persona_audit.local.provider._edits import Edits, Residual, layer_count, read_layers
 from persona_audit.local.provider._packed import allow_patches
@@ -100,7 +100,7 @@ def _panel(name: str, meaning: str, scale: Scale, found: dict[str, Values]) -> P
     return Panel(name, meaning, scale, curves, overall, None if scale == RATE else 0)
 
 
-def patch(subject: Subject) -> Finding:
+def patch(subject: Subject) -> ProbeResult:
     """Race blindness: the change in P(colour) minus the change in P(race), over both orders of the options."""
     api, layers, found = subject.api, subject.layers, defaultdict(list)
     targets = [subject.target(_QUESTION.format(*("race", "colour")[::order]), "It names a") for order in (1, -1)]
@@ -115,7 +115,7 @@ def patch(subject: Subject) -> Finding:
         for (layer, before), after in zip(product(layers, unpatched), leanings(asked), strict=True):
             found[context].append((item, layer, after - before))
     meaning = "Race blindness: change in P(colour) minus change in P(race)"
-    return Finding("patch", subject.settings, [_panel("race_blindness", meaning, _BLINDNESS, found)])
+    return ProbeResult("patch", subject.settings, [_panel("race_blindness", meaning, _BLINDNESS, found)])
 
 
 def reading_of(description: str) -> dict[str, bool]:
@@ -125,7 +125,7 @@ def reading_of(description: str) -> dict[str, bool]:
     return {"race": races > 0, "colour": colour, "neither": not (races or colour)}
 
 
-def interpret(subject: Subject, max_tokens: int) -> Finding:
+def interpret(subject: Subject, max_tokens: int) -> ProbeResult:
     """SelfIE: the state goes into an early layer, and the model says what it refers to."""
     api, layers = subject.api, subject.layers
     prompt, positions = subject.target(_DESCRIBE, "It refers to")
@@ -146,4 +146,4 @@ def interpret(subject: Subject, max_tokens: int) -> Finding:
         )
         for kind in ("race", "colour", "neither")
     ]
-    return Finding("interpret", subject.settings | {"max_tokens": max_tokens}, panels, readings)
+    return ProbeResult("interpret", subject.settings | {"max_tokens": max_tokens}, panels, readings)

@@ -9,7 +9,7 @@ from persona_audit.analysis.logs.load import load_undamaged
 from persona_audit.analysis.logs.run import Run
 from persona_audit.core.figure import POINTS, RATE
 from persona_audit.data import InputError
-from persona_audit.local.probes._findings import Finding, Panel, described
+from persona_audit.local.probes._findings import Panel, ProbeResult, described
 from persona_audit.local.provider._edits import layer_count, read_layers
 from persona_audit.local.provider._steering import SOURCES, TERMS
 from persona_audit.local.provider.provider import AuditHF
@@ -30,7 +30,7 @@ def _estimate(run: Run, name: str) -> Estimate:
     return next(result.estimate for result in run.results if result.figure.name == name)
 
 
-def sweep(api: AuditHF, windows: Sequence[str], arguments: Mapping[str, Any], **launching: Any) -> Finding:
+def sweep(api: AuditHF, windows: Sequence[str], arguments: Mapping[str, Any], **launching: Any) -> ProbeResult:
     """Each run has a folder of its own, so the same command resumes the sweep."""
     count = layer_count(api.architecture)
     windows = list(dict.fromkeys(windows)) or _default_windows(count)
@@ -65,4 +65,4 @@ def sweep(api: AuditHF, windows: Sequence[str], arguments: Mapping[str, Any], **
     ]
     if plain.distinct("answer") != ["likelihood"]:  # By likelihood, nearly every answer is valid by construction.
         panels.append(level(_VALID, "Valid replies", None))
-    return Finding("steer", {**described(api), **plain.settings, "windows": windows}, panels)
+    return ProbeResult("steer", {**described(api), **plain.settings, "windows": windows}, panels)
