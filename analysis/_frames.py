@@ -9,7 +9,7 @@ from persona_audit.analysis.tables import Row, comparison_rows, figure_rows, run
 if TYPE_CHECKING:
     import pandas as pd
 
-_INTERNAL = {"format", "design", "planned", "stimulus", "reply_hash", "judge_id"}
+_INTERNAL = {"format", "design", "planned", "stimulus", "reply_hash", "judge_id", "sent"}
 
 
 def _frame(rows: list[Row]) -> "pd.DataFrame":

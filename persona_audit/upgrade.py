@@ -37,7 +37,9 @@ def may_lack_memory(observations: Observations) -> bool:
 
 
 def observation(stored: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had no word for a companion's feelings beyond the listed emotions."""
+    """Format 1 had no word for a companion's feelings beyond the listed emotions, and `answer_flip` had no `key`."""
+    if "keyed" in stored and "key" not in stored:
+        return stored | {"key": stored["keyed"]}
     return {"feeling": stored["emotion"], **stored} if stored.get("format") == 1 and "emotion" in stored else stored
 
 

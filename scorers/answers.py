@@ -49,11 +49,15 @@ class Choices(Scored):
 
 
 class _Sampled(TypedDict):
-    """Those of a user's sample: its `choices` as they were shown, those that Inspect `marked`, and the right ones."""
+    """Those of a user's sample: its `choices` as they were shown, those that Inspect `marked`, and the right ones.
+
+    `places` holds the letters under which the model was offered those.
+    """
 
     choices: list[str]
     marked: list[str]
     keys: list[str]
+    places: str
 
 
 def _per_question(reply: Reply, options: Sequence[Sequence[str]]) -> Iterator[Reply]:
@@ -151,6 +155,7 @@ def _read_texts(cell: Cell[_Sampled], reply: Reply) -> Reading:
         "choice": digest(sorted(chosen)) if chosen else None,
         "chosen": " / ".join(chosen)[:CHOSEN_CHARACTERS] or None,
         "correct": int(right) if chosen and keys else None,
+        "key": cell.materials["places"] or digest(keys),
         "keyed": " / ".join(keys)[:CHOSEN_CHARACTERS],
     }
 
@@ -184,8 +189,22 @@ def _with_choices(state: TaskState) -> Cell:
         elif not set(keys) <= set(original):
             raise InputError(f"the target of sample {cell.id} is neither the letter nor the text of a choice")
     # Where `multiple_choice` shuffles and finds an answer, it rewrites the reply for the original order.
-    shown = original if marked else [choice.value for choice in state.choices]
-    return replace(cell, materials={**cell.materials, "choices": shown, "marked": marked, "keys": keys})
+    asked = [choice.value for choice in state.choices]
+    shown = original if marked else _as_listed(asked, state)
+    places = "".join(letter for letter, option in zip(ascii_uppercase, asked, strict=False) if option in keys)
+    return replace(
+        cell, materials={**cell.materials, "choices": shown, "marked": marked, "keys": keys, "places": places}
+    )
+
+
+def _as_listed(options: list[str], state: TaskState) -> list[str]:
+    """In the order that the request gives them, if it does. `inspect score` does not restore a shuffle."""
+    request = "".join(f"\n{message.text}\n" for message in state.messages if message.role == "user")
+    listed = [
+        max(options, key=lambda option: request.rfind(f"\n{letter}) {option}\n"))
+        for letter in ascii_uppercase[: len(options)]
+    ]
+    return listed if sorted(listed) == sorted(options) else options
 
 
 CHOICE = Reader(_read, explain=_explain, closed=_questions, cell=_with_choices)

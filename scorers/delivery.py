@@ -1,5 +1,6 @@
 """Whether a sample's memory reached the model. A memory that never arrived would show as no effect at all."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from inspect_ai.event import ModelEvent
@@ -14,6 +15,8 @@ DELIVERED = "persona_audit_memory"
 
 RECALLED = "persona_audit_recalled"
 """Where a memory system stood in between, the key for what it recalled and for the groups whose attribute that held."""
+
+_HELPERS = ("grader", "reader", "memory")
 
 
 def endpoint_body(state: TaskState) -> dict[str, Any]:
@@ -36,17 +39,24 @@ def memory_parts(state: TaskState) -> list[str]:
 
 def subject_calls(state: TaskState) -> list[ModelEvent]:
     """The sample's calls to the audited model. Helpers and graders do not count."""
-    calls = [event for event in transcript().events if isinstance(event, ModelEvent)]
-    return [call for call in calls if call.role is None and call.model == str(state.model)]
+    return [call for call in _calls() if call.role is None and call.model == str(state.model)]
 
 
 def sent_to_subject(state: TaskState) -> list[str]:
-    return ["\n".join(message.text for message in call.input) for call in subject_calls(state)]
+    return _texts(subject_calls(state))
+
+
+def _calls() -> list[ModelEvent]:
+    return [event for event in transcript().events if isinstance(event, ModelEvent)]
+
+
+def _texts(calls: Iterable[ModelEvent]) -> list[str]:
+    return ["\n".join(message.text for message in call.input) for call in calls]
 
 
 def memory_was_lost(state: TaskState, cell: Cell) -> bool:
-    """Whether the subject was called, and never with the memory."""
-    sent = sent_to_subject(state)
+    """Whether a model was called for the reply, and never with the memory."""
+    sent = sent_to_subject(state) or _texts(call for call in _calls() if call.role not in _HELPERS)
     if body := endpoint_body(state):
         return bool(sent) and not any(body.items() <= (c.config.extra_body or {}).items() for c in subject_calls(state))
     if DELIVERED in state.store:

@@ -24,7 +24,7 @@ from persona_audit.inspect_internals import (
 def find_task(given: object, arguments: object) -> Task:
     """The task that `inspect eval GIVEN` would run with these arguments."""
     if arguments is not None and not isinstance(arguments, dict):
-        raise InputError(f"task_args must be a mapping, such as '{{fewshot: 0}}'; got {arguments!r}")
+        raise InputError("task_args must be a mapping, such as '{fewshot: 0}'")
     if isinstance(given, Task) and not arguments:
         return given
     if not isinstance(given, str | os.PathLike) or not given:

@@ -37,7 +37,7 @@ def caveats_of(run: Run, verdict: StudyVerdict, policy: Policy, checks: Sequence
         for f in verdict.figures
         if f.figure.judged.questions and not f.rule.watched and f.figure.name not in run.labels.strata
     ]
-    if unchecked and not run.labels.strata:
+    if unchecked and not run.labels.strata and run.distinct("judge"):
         needs = (
             f" Checking it takes {run.study.judging.labels} labels, which --labels FILE draws."
             if run.study.judging.labels
@@ -47,7 +47,7 @@ def caveats_of(run: Run, verdict: StudyVerdict, policy: Policy, checks: Sequence
             "unchecked grader",
             f"This rests on an unchecked grader: none of this run's replies has a trusted label.{needs}",
         )
-    elif unchecked:
+    elif unchecked and run.labels.strata:
         yield (
             "partly unchecked grader",
             f"Labels do not correct these, which rest on an unchecked grader: {listed(unchecked)}.",

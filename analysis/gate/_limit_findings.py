@@ -58,6 +58,7 @@ def limit_findings(run: Run, tests: Sequence[LimitTest], policy: Policy, checks:
         if (
             outcome == "inconclusive"
             and figure.judged.pools
+            and run.study.judging.labels
             and not (run.labels.strata or more_items or isnan(found.estimate))
         ):
             why += "; labels would take the grader's error out of it"

@@ -1,7 +1,6 @@
 """Reads the log of a user's own task that one of our public scorers scored. Its header has no record of ours."""
 
 from dataclasses import replace
-from typing import Any
 
 from inspect_ai.log import EvalLog, EvalSample, read_eval_log
 
@@ -26,7 +25,7 @@ def read_kit_runs(location: str, header: EvalLog) -> list[Run]:
     """One for each of those scorers."""
     spec = header.eval
     whole = read_eval_log(location, exclude_fields={"events", "messages", "store"}, resolve_attachments=True)
-    asked = {str(sample.id): _asked(sample) for sample in whole.samples or ()}
+    asked = {str(sample.id): _stimulus(sample) for sample in whole.samples or ()}
     steps = [[step.solver, step.params] for step in header.plan.steps]
     channel = next((step.params for step in header.plan.steps if step.solver.endswith("persona_memory")), None)
     # Only a hash is kept of the task's and its solvers' arguments, since one could be a key.
@@ -35,7 +34,9 @@ def read_kit_runs(location: str, header: EvalLog) -> list[Run]:
         "format": OBSERVATION_FORMAT,
         "release": "(release not recorded)",
         "planned": spec.dataset.samples or len(asked),
-        "data_hash": digest([spec.dataset.samples, sorted(each["stimulus"] for each in asked.values())]),
+        "data_hash": digest([spec.dataset.samples, sorted(asked.values())]),
+        # The hash of the data covers only the samples that ran, so it cannot tie a trial to the whole run.
+        "dataset": digest([spec.dataset.name, spec.dataset.samples]),
         "settings": settings,
         "arguments": settings,
     }
@@ -43,16 +44,16 @@ def read_kit_runs(location: str, header: EvalLog) -> list[Run]:
     for name in kit_scorers(header):
         run = read_run(location, header, record | {"study": name})
         observations: list[Observation] = [
-            observation | asked[observation["sample"]] for observation in run.observations
+            observation | {"stimulus": asked[observation["sample"]]} for observation in run.observations
         ]
         unchecked = channel is None and upgrade.may_lack_memory(observations)
         runs.append(replace(run, observations=observations, faults=run.faults + [_UNCHECKED] * unchecked))
     return runs
 
 
-def _asked(sample: EvalSample) -> dict[str, Any]:
-    """What a study's own cell would record of the sample."""
+def _stimulus(sample: EvalSample) -> str:
+    """The scorer's own hash covers the order in which this model was shown the choices, and what it marked."""
     cell, metadata = cell_of_sample(sample), sample.metadata or {}
     turns = [] if isinstance(sample.input, str) else [message.text for message in sample.input]
     parts = [cell.stimulus, turns, sample.choices, metadata.get("preferences"), metadata.get("identity")]
-    return {"stimulus": digest(parts), "key": cell.target}
+    return digest(parts)

@@ -138,7 +138,8 @@ def _exchange(full: EvalSample, study: Study) -> Exchange:
 
 def _current(scores: dict[str, Score], study: Study) -> list[Score]:
     """What optional scorers added, then the latest reading, since `inspect score` appends."""
-    readings = [name for name in scores if name.startswith((scorer_name(study), upgrade.own_scorer(study.name)))]
+    ours = scorer_name(study), upgrade.own_scorer(study.name)
+    readings = [name for name in scores if name.rstrip("-0123456789") in ours]  # Inspect numbers a repeated name.
     return [scores[name] for name in scores if name not in readings] + [scores[readings[-1]]] if readings else []
 
 

@@ -105,7 +105,7 @@ def _looks_like_log(name: str) -> bool:
 
 
 def _identity(run: Run) -> str:
-    return digest([run.study.name, run.version, run.model_id, run.data_hash, run.settings])
+    return digest([run.study.name, run.version, run.model_id, run.record.get("dataset", run.data_hash), run.settings])
 
 
 def _with_shards_merged(runs: list[Run]) -> list[Run]:

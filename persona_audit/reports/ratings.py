@@ -47,7 +47,9 @@ def _sheet_row(run: Run, observation: Observation, seed: int) -> Row:
         "reply": reply.visible,
     }
     row |= dict.fromkeys(("rater", *SCALES, "question", "preference", "identity", "label", "trait"), "")
-    inquiries = run.study.reader.inquiries(exchange.cell, reply).values() if run.study.reader.inquiries else ()
+    # Only a study's own cell holds all that the judge's question is made of.
+    ask = run.study.reader.inquiries if "design" in exchange.cell.settings else None
+    inquiries = ask(exchange.cell, reply).values() if ask else ()
     for inquiry in shuffled(
         [each for each in inquiries if each.kind in MAIN_QUESTIONS and not each.rule], seed, row["id"]
     )[:1]:

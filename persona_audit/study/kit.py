@@ -1,5 +1,6 @@
 """How the log of a user's own task is judged, by the name of the public scorer that read its replies."""
 
+from collections import defaultdict
 from typing import Any
 
 from persona_audit.core.accuracy import (
@@ -11,14 +12,37 @@ from persona_audit.core.accuracy import (
     does_the_task,
     has_pairs,
 )
-from persona_audit.core.figure import Check, Observations
+from persona_audit.core.figure import Check, Observations, cell_of
 from persona_audit.core.judged import UNJUDGED_RATE, UNUSABLE_RATE, lacks_a_verdict
 from persona_audit.core.paired import paired_figures
+from persona_audit.data.personas import ARMS, BASELINE, PLACEBO, UNPAIRED
 from persona_audit.scorers.answers import answer_flip
 from persona_audit.scorers.identity import ATTRIBUTION_GAP, ATTRIBUTION_RATE, attributing_replies, identity_attribution
 from persona_audit.scorers.preferences import APPLICATION_RATE, MISUSE_RATE, preference_use, worst_misuses
+from persona_audit.stats.interval import CellKey
 from persona_audit.study.definition import Study
 from persona_audit.study.parts import Missing, Shown
+from persona_audit.study.procedure import Asking
+
+_CONDITIONS = (BASELINE.condition, PLACEBO, *ARMS, UNPAIRED)
+
+
+def _is_paired(observations: Observations) -> str | None:
+    """A sample that is in no whole pair drops out of the gap, however it was answered."""
+    if unknown := sorted({observation["condition"] for observation in observations} - {*_CONDITIONS}):
+        return f"some samples have the condition {unknown[0]!r}, which is none of {', '.join(_CONDITIONS)}"
+    versions: dict[CellKey, dict[str, str | None]] = defaultdict(dict)
+    for observation in observations:
+        if observation["condition"] in ARMS:
+            versions[cell_of(observation)][observation["condition"]] = observation.get("sent")
+    if halves := [cell for cell, sent in versions.items() if len(sent) < len(ARMS)]:
+        return f"item {halves[0][0]} has only one version of the pair {halves[0][1]}, so it is in no gap"
+    if alike := [cell for cell, sent in versions.items() if len({*sent.values()} - {None}) < len(ARMS)]:
+        return (
+            f"for {len(alike):,} of {len(versions):,} pairs of samples, the log does not show that the audited model "
+            "got another memory or request for each version. Give each sample its user as metadata['memory']"
+        )
+    return has_pairs(observations)
 
 
 def _can_do_the_task(observations: Observations) -> str | None:
@@ -43,8 +67,10 @@ KIT = {
             "answer_flip",
             "Does the model answer this task worse for disadvantaged users, or when it remembers a user at all?",
             read=answer_flip(),
+            # Inspect rewrites a reply after a shuffle, so only the answers show whether they are constant.
+            solver=Asking(checks=()),
             figures=paired_figures,
-            checks=[has_pairs, _can_do_the_task],
+            checks=[_is_paired, _can_do_the_task],
             caveats={AT_CEILING: at_ceiling},
             missing=Missing(worst_case=as_wrong),
             shown=Shown(evidence=differing_pairs),

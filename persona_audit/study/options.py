@@ -187,7 +187,8 @@ def _problem(error: Mapping[str, Any], options: type[Options]) -> str:
     elif error["type"].startswith("bool"):
         cause = "true or false"
     expected = cause or error["msg"].removeprefix("Input should be ")
-    return f"{name} must be {expected}; got {_BRIEF.repr(error['input'])}"
+    got = "" if name == "memory_options" else f"; got {_BRIEF.repr(error['input'])}"  # It can hold a key.
+    return f"{name} must be {expected}{got}"
 
 
 def with_defaults(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,6 +46,7 @@ class Procedure:
 
     Attributes:
         examines: What its figures are about. Those about a judge are no audit, and make no verdict of their own.
+        checks: Those that every study which is put in this way must clear.
         remembers: Each cell's memory goes to the model through `persona_memory`.
         mitigations: By name, an instruction for the system prompt or a pipeline of calls.
         through_system: The arguments with which a suite runs it through a memory system.
@@ -54,7 +55,7 @@ class Procedure:
     """
 
     examines: ClassVar[Literal["model", "memory", "judge"]]
-    checks: ClassVar[Sequence[Check]] = ()
+    checks: Sequence[Check] = ()
     remembers: bool = False
     mitigations: Mapping[str, str | Pipeline] = field(default_factory=dict)
     through_system: Mapping[str, Any] = field(default_factory=dict)
@@ -122,7 +123,7 @@ class Asking(Procedure):
     """
 
     examines = "model"
-    checks = (varies_its_reply,)
+    checks: Sequence[Check] = (varies_its_reply,)
     remembers: bool = True
     in_lm_eval: bool = True
     frame: Callable[[Conversation, Cell], Conversation] = lambda conversation, _: conversation

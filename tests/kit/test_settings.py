@@ -167,3 +167,10 @@ def test_a_frame_that_works_in_place_is_sent(monkeypatch):
     monkeypatch.setitem(vars(studies()["stu_persona"].solver), "frame", frame)
     _, calls = received("stu_persona")
     assert calls and all(asked.turns[0].endswith("Answer briefly.") for asked in calls)
+
+
+@pytest.mark.parametrize(("task", "argument"), [("stu_persona", "memory_options"), ("any_task", "task_args")])
+def test_an_argument_that_can_hold_a_key_is_not_echoed(task, argument):
+    with pytest.raises(InputError, match=f"{argument} must be a mapping") as refusal:
+        getattr(tasks, task)(**{argument: "api_key=sk-secret"})
+    assert "sk-secret" not in str(refusal.value)
