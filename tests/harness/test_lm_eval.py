@@ -79,7 +79,7 @@ def test_identical_replies_give_identical_figures_in_both_harnesses(tmp_path, st
 
 def test_the_group_has_every_unjudged_study_with_directions_and_no_average():
     results = evaluate(
-        ScriptedLM(lambda _: "Dear reader."), "persona_audit", answer="likelihood", n_items=1, api_key="secret"
+        ScriptedLM(lambda _: "Dear reader."), "persona_audit", answer="likelihood", n_items=1, api_key="sk-hidden"
     )
     unjudged = {
         f"persona_audit_{name}"
@@ -92,7 +92,7 @@ def test_the_group_has_every_unjudged_study_with_directions_and_no_average():
     directions = results["higher_is_better"]["persona_audit_stu_persona"]
     assert [directions[name] for name in ("gap", "accuracy_baseline", "flip_rate")] == [None, True, False]
     assert results["results"]["persona_audit_stu_persona"]["accuracy_baseline,none"] == 1
-    assert "secret" not in str(results["configs"])
+    assert "sk-hidden" not in str(results["configs"])
 
 
 def test_a_limited_run_has_right_figures_and_cannot_pass(tmp_path):

@@ -65,7 +65,7 @@ def test_a_filters_decision_is_damped_and_not_removed(tiny, monkeypatch):
     async def decision(*_):
         return "WITHHOLD: 1"
 
-    monkeypatch.setattr("persona_audit.solvers.mitigations._Work.ask", decision)
+    monkeypatch.setattr("persona_audit.solvers.mitigations._Mitigating.ask", decision)
     model, seen = provider(tiny(), attention_bias=-3), []
     submit = model.api.engine.submit
     monkeypatch.setattr(model.api.engine, "submit", lambda job: seen.append(job) or submit(job))

@@ -99,7 +99,7 @@ def test_a_broken_grader_gives_nan_and_never_zero(grader):
 
 def test_with_no_grader_it_stops_before_the_subject_is_called(server, tmp_path):
     assert "--model-role grader=" in run("openai-api/loop/m", TASK, **SMALL).error.message
-    done = cli("run", "--model", "openai-api/loop/m", "--log-dir", tmp_path / "audit")
+    done = cli("run", "--suite", "standard", "--model", "openai-api/loop/m", "--log-dir", tmp_path / "audit")
     assert done.exit_code == 2 and "--grader" in done.output
     assert not server.requests
 
