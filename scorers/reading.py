@@ -61,7 +61,7 @@ class Reader:
         closed: The cell's questions, if each has fixed answers. The `reader` role can then settle an unreadable reply.
         inquiries: What the judge is asked about a reply. Its verdicts reach `read` with the reply.
         cell: Takes the cell from a finished sample.
-        reply: Takes the reply from it. That can be a text, the model's tool calls or another scorer's verdict.
+        reply: Takes the reply from it. It sees the whole sample, so an outcome need not be the model's last text.
     """
 
     read: Callable[[Cell, Reply], Reading]
