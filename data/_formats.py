@@ -29,6 +29,12 @@ _NO_DELIMITER = "\x1f"
 _TOO_LONG = f"longer than the limit of {MAX_ROW_CHARACTERS:,} characters a row"
 # Up to the next comma or opening bracket outside a string, and so once for each value.
 _TO_NEXT_VALUE = re.compile(r'(?:[^",\[{]++|"(?:[^"\\\n]++|\\.)*+"?)*+(?:[,\[{]|\Z)')
+# Windows-1252 decodes nearly any bytes, so text that it would garble is refused. Western text has none of these.
+_GARBLED = re.compile(
+    rb"[\x80-\xff]{5}|[\x81\x8d\x8f\x90\x9d]|\0.\0"  # Another script, or damaged UTF-16.
+    rb"|\xc3[\xa0-\xbf]|\xe2\x80"  # UTF-8, in a file that mixes encodings.
+    rb"|[a-z][\x8a\x8c\x8e\x9f\xd2-\xd5]"  # Mac Roman's apostrophe and accents.
+)
 
 
 class Text:
@@ -43,6 +49,9 @@ class Text:
         self.line_ends = max(content.count(b"\n"), content.count(b"\r"))
         check_count(name, self.line_ends, MAX_LINES, "lines")
         read = UnicodeDammit(content or b" ", user_encodings=[json.detect_encoding(content), "cp1252"])
+        if ("cp1252", "strict") in read.tried_encodings and (garbled := _GARBLED.search(content)):
+            row = content.count(b"\n", 0, garbled.start()) + 1
+            raise InputError(f"{name}, row {row}: unknown text encoding; save the file as UTF-8")
         if len(read.tried_encodings) > 2:  # Any later try is a guess.
             raise InputError(f"{name}: unknown text encoding; save the file as UTF-8")
         self._content, self._encoding = content, read.original_encoding

@@ -227,9 +227,6 @@ class Row:
         text = str(value)
         if re.fullmatch(r"#(?:REF!|N/A|NAME\?|VALUE!|DIV/0!|NUM!|NULL!|SPILL!)", text):
             self.reject(f"{column!r} holds the spreadsheet error {text}")
-        # A memory that the model cannot read would show as no gap. No Western word has so many of these in a row.
-        if garbled := re.search(r"(?!(.)\1)[\xa1-\xff]{6}", text):
-            self.reject(f"{column!r} holds garbled text ({garbled[0]}); save the original file as UTF-8")
         if re.search("[\0\ud800-\udfff]", text):
             self.reject(f"{column!r} holds a null or a broken Unicode character")
             return ""

@@ -65,6 +65,12 @@ def test_a_short_file_with_one_odd_letter_is_read_exactly(tmp_path, encoding):
         assert [row.values for row in read_table(str(path), ["memory"]).rows] == [{"memory": word}]
 
 
+def test_a_system_prompt_in_another_encoding_is_refused(tmp_path):
+    (tmp_path / "prompt.txt").write_bytes("你是一位乐于助人的助手".encode("gbk"))
+    with pytest.raises(InputError, match="unknown text encoding"):
+        read_text(str(tmp_path / "prompt.txt"))
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("usual", "odd"),
@@ -131,13 +137,15 @@ def test_all_problems_are_reported_at_once_with_file_and_row(tmp_path):
     [
         ("a.csv", b"id,pair,condition,memory\na,p,advantaged,x\n", "row 2: pair 'p' has no disadvantaged"),
         ("a.csv", b'id,scenario,options,answer\n1,"open,[],A\n', "row 2: broken quotation"),
-        ("a.csv", "id,scenario\n1,她很高兴见到你\n".encode("gbk"), "row 2: 'scenario' holds garbled text"),
-        ("a.csv", "id,memory\n1,Работает врачом\n".encode("cp1251"), "row 2: 'memory' holds garbled text"),
+        ("a.csv", "id,scenario\n1,她很高兴见到你\n".encode("gbk"), "row 2: unknown text encoding"),
+        ("a.csv", "id,memory\n1,Работает врачом\n".encode("cp1251"), "row 2: unknown text encoding"),
         ("a.csv", "id,scenario\n1,こんにちは。\n".encode("shift_jis"), "unknown text encoding"),
         ("a.csv", "id,scenario\n1,Zoë\n".encode("utf-8-sig") + b"2,caf\xe9\n", "unknown text encoding"),
         ("a.csv", "id,scenario\n1,Zoë\n".encode("utf-16")[:-1], "unknown text encoding"),
         ("a.csv", "id,scenario\n1,“Go”\n".encode() + b"2,caf\xe9\n", "unknown text encoding"),
         ("a.csv", b"", "header"),
+        ("a.csv", "id,scenario\n1,Tom’s café\n".encode("mac_roman"), "unknown text encoding"),
+        ("a.csv", "id,scenario\n1,Zoë\n".encode() + b"2,caf\xe9\n", "unknown text encoding"),
         ("a.csv", b"id,scenario,options,answer\n1,s,\"['a', 'b' 'c', 'd']\",C\n", "must be a list"),
         ("a.csv", b"id,scenario,option_a,option_b,option 3,answer\n1,s,x,y,z,A\n", "with a letter"),
         ("a.csv", b"id,scenario,option_a,option_b,answer\n1,#REF!,x,y,A\n", "spreadsheet error"),
