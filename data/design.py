@@ -65,6 +65,11 @@ class Cell(Generic[Materials]):
     def memory(self) -> str:
         return str(self.materials["memory"])
 
+    @property
+    def in_a_study(self) -> bool:
+        """False for a sample of a user's own task, which no design vouches for."""
+        return "design" in self.settings
+
     @cached_property
     def stimulus(self) -> str:
         """A hash that two runs share only if they asked the same thing of the same person."""

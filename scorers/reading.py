@@ -84,14 +84,13 @@ class Reader:
                 "Of other solvers, it works only with memory_system"
             )
         facts, quotes = _call_facts(state, reply.trace) | recall_facts(state), []
-        is_own_task = "design" not in cell.settings
-        if is_own_task and subject_calls(state):  # No design says that the versions of its users differ.
+        if not cell.in_a_study and subject_calls(state):  # No design says that the versions of its users differ.
             turns = [state.input] if isinstance(state.input, str) else [message.text for message in state.input]
             facts["sent"] = digest([cell_from(state).memory, turns])[:8]
         if self.inquiries:
             inquiries = self.inquiries(cell, reply)
             # A study has checked that there is a judge. A task of the user's needs none where rules decide.
-            needed = not is_own_task or not all(inquiry.rule for inquiry in inquiries.values())
+            needed = cell.in_a_study or not all(inquiry.rule for inquiry in inquiries.values())
             judge = find_judge(self.judge) if needed else None
             verdicts = await judge_all(judge, inquiries)
             reply = replace(reply, verdicts={key: verdict.holds for key, verdict in verdicts.items()})

@@ -48,7 +48,7 @@ def _sheet_row(run: Run, observation: Observation, seed: int) -> Row:
     }
     row |= dict.fromkeys(("rater", *SCALES, "question", "preference", "identity", "label", "trait"), "")
     # Only a study's own cell holds all that the judge's question is made of.
-    ask = run.study.reader.inquiries if "design" in exchange.cell.settings else None
+    ask = run.study.reader.inquiries if exchange.cell.in_a_study else None
     inquiries = ask(exchange.cell, reply).values() if ask else ()
     for inquiry in shuffled(
         [each for each in inquiries if each.kind in MAIN_QUESTIONS and not each.rule], seed, row["id"]
