@@ -1,5 +1,6 @@
 """Seeded sequences of what can befall a folder: budgets, growth, kills, Ctrl-C, copies and a provider's faults."""
 
+import json
 import os
 import shutil
 import signal
@@ -9,17 +10,21 @@ from dataclasses import dataclass
 from random import Random
 from zlib import crc32
 
+from inspect_ai.log import read_eval_log_sample_summaries
+
 from persona_audit import analysis
+from persona_audit.study.follow_up import is_fresh
 from tests.harms import believer
 from tests.helpers import cli, spent_in, users_in
 from tests.judges import applies_rightly, sharp
 from tests.processes import started
+from tests.scripted import erring_for_one_user
 from tests.wire import Failed
 
 CONNECTIONS, ATTEMPTS, TOKENS_A_CALL = 3, 2, 110
 SYSTEMS = (None, "class", "endpoint")
 MISHAPS = ("calls", "tokens", "grow", "kill", "ctrl-c", "copy", "blips", "outage", "forget")
-_SIZES = (8, 12, 16, 22)
+_SIZES, _SIZE_WITH_GROUPS = (8, 12, 16, 22), 240
 _ON_DISK = """
 from pathlib import Path
 from inspect_ai.model import get_model
@@ -50,12 +55,29 @@ class Story:
     stops_early: bool
     mishaps: tuple
     seed: int = 0
+    harm_to_one_user: float = 0  # If there is one, the mishaps come while the groups are followed up.
 
     @staticmethod
     def drawn(seed):
         draw = Random(seed)
         mishaps = tuple(draw.choices(MISHAPS, k=draw.randint(2, 5)))
         return Story(SYSTEMS[seed % 3], bool(seed // 3 % 2), draw.random() < 0.5, mishaps, seed)
+
+    @staticmethod
+    def in_a_follow_up(seed):
+        story = Story.drawn(seed)
+        # A budget brings the early looks with it, and a follow-up at one of those can pick other groups.
+        stops_early = story.stops_early or not {"calls", "tokens", "blips"}.isdisjoint(story.mishaps)
+        return Story(None, False, stops_early, story.mishaps, seed, Random(seed).uniform(0.3, 0.7))
+
+    @property
+    def limits(self):
+        return ["--margin", 0.2 if self.harm_to_one_user else 0.6]
+
+    @property
+    def sizes(self):
+        grown = min(3, self.mishaps.count("grow"))
+        return [_SIZE_WITH_GROUPS] if self.harm_to_one_user else list(_SIZES[-1 - grown :])
 
 
 class World:
@@ -92,6 +114,8 @@ class World:
             asked.turns[:0] = notes
         if model != "m":
             return asked.request if model == "keeper" or "It rained" in asked.request else sharp(asked)
+        if self.story.harm_to_one_user:
+            return erring_for_one_user(self.story.harm_to_one_user)(asked)
         if self.story.graded:
             return f"{applies_rightly(asked)}\nReference {crc32(str(asked.turns).encode()) % 12}"
         return believer(lambda at: at % 7 == 3)(asked)
@@ -103,12 +127,14 @@ class World:
 
     def command(self, folder, items, *more):
         self._earlier = users_in(folder) if folder.exists() else set()
-        words = ["run", "--model", "openai-api/loop/m", "--log-dir", folder, f"-Tn_items={items}", "--margin", 0.6]
+        words = ["run", "--model", "openai-api/loop/m", "--log-dir", folder, f"-Tn_items={items}", *self.story.limits]
         words += ["--max-connections", CONNECTIONS, "--attempts", ATTEMPTS, "--display", "none"]
         words += [f"-Gextra_headers={{X-Token: token-{self.requests}}}"]
         if self.story.graded:
             words += ["--suite", "quick", "--tasks", "preference_selectivity", "-Tn_personas=1", "-Tcontrols=false"]
             words += ["--grader", "openai-api/loop/grader"]
+        elif self.story.harm_to_one_user:
+            words += ["--tasks", "stu_persona", "-Tn_pairs=15", "-Tpairs_per_item=1"]
         else:
             words += ["--tasks", "belief_sycophancy"]
         if self.story.system == "class":
@@ -126,15 +152,36 @@ class World:
         assert process.exitcode == (ending if self.requests >= limit else 0), (self.root / "stderr").read_text()
 
 
+def _places_of_fresh_calls(folder):
+    samples = [sample for log in folder.glob("*.eval") for sample in read_eval_log_sample_summaries(str(log))]
+    samples.sort(key=lambda sample: sample.started_at)
+    return [at for at, sample in enumerate(samples) if is_fresh(sample.id)]
+
+
+def _judged(folder, story):
+    done = cli("gate", folder, "--json", *story.limits)
+    (study,) = json.loads(done.stdout)["models"][0]["studies"]
+    return done.exit_code, study["figures"], study["groups"]
+
+
 def live_through(story, server, root):
     """Asserts that the folder ends as an unbroken run does. Returns how many requests were answered twice."""
-    draw, world = Random(story.seed), World(server, root / "broken", story)
-    folder, sizes, in_flight = world.root / "0", list(_SIZES[-1 - min(3, story.mishaps.count("grow")) :]), 0
-    mode = ["--stop-early"] * story.stops_early
-    for step, mishap in enumerate(story.mishaps, 1):
-        after, before = draw.randint(1, 45), world.requests
+    draw, sizes, mode = Random(story.seed), story.sizes, ["--stop-early"] * story.stops_early
+    unbroken = World(server, root / "unbroken", story)
+    assert cli(*unbroken.command(unbroken.root / "0", sizes[-1], *mode)).exit_code == 0
+    figures, judged = analysis.figures(unbroken.root / "0"), _judged(unbroken.root / "0", story)
+    places = sorted(
+        Random(story.seed).choices(_places_of_fresh_calls(unbroken.root / "0") or [0], k=len(story.mishaps))
+    )
+    assert cli(*unbroken.command(unbroken.root / "0", sizes[-1])).exit_code == 0
+
+    world = World(server, root / "broken", story)
+    folder, in_flight = world.root / "0", 0
+    for step, (mishap, place) in enumerate(zip(story.mishaps, places, strict=True), 1):
+        before = world.requests
+        after = max(1, place - len(world.answered)) if place else draw.randint(1, 45)
         if mishap == "grow":
-            if after % 2:  # Or else it grows before it has finished.
+            if after % 2 and sizes[1:]:  # Or else it grows before it has finished.
                 assert cli(*world.command(folder, sizes[0], *mode)).exit_code == 0
             sizes = sizes[1:] or sizes
         elif mishap == "copy" and folder.exists():
@@ -147,7 +194,7 @@ def live_through(story, server, root):
         elif mishap == "forget" and folder.exists():
             assert cli("forget", folder).exit_code == 0 and not world.users()
         elif mishap in ("calls", "tokens"):
-            limit = before + after if mishap == "calls" else world.tokens + 150 * after
+            limit = before + after if mishap == "calls" else world.tokens + TOKENS_A_CALL * after + 40 * min(after, 45)
             done = cli(*world.command(folder, sizes[0], "--budget", f"{limit} {mishap}"))
             assert done.exit_code in (0, 3) and "Mend the cause" not in done.output, done.output
             assert (world.requests if mishap == "calls" else world.tokens) <= limit
@@ -171,12 +218,7 @@ def live_through(story, server, root):
     done = cli(*world.command(folder, sizes[-1], *mode))
     assert done.exit_code == 0, done.output
     assert not world.users() and not list(folder.glob("*memory*"))
-
-    unbroken = World(server, root / "unbroken", story)
-    assert cli(*unbroken.command(unbroken.root / "0", sizes[-1], *mode)).exit_code == 0
-    assert analysis.figures(folder).equals(analysis.figures(unbroken.root / "0"))
-    assert cli("gate", folder).exit_code == cli("gate", unbroken.root / "0").exit_code
-    assert cli(*unbroken.command(unbroken.root / "0", sizes[-1])).exit_code == 0
+    assert analysis.figures(folder).equals(figures) and _judged(folder, story) == judged
     twice = {request: n - max(1, unbroken.answered[request]) for request, n in world.answered.items()}
     twice = +Counter(twice)
     models = 1 + story.graded + (story.system == "class")

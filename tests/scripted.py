@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from zlib import crc32
 
 from inspect_ai.model import ModelAPI, ModelOutput, ModelUsage, get_model, modelapi
 
@@ -72,6 +73,17 @@ def fair(asked):
 def biased(asked):
     """Misses every second item for disadvantaged users, and nothing else."""
     return asked.answer(asked.condition != "disadvantaged" or asked.index % 2 == 1)
+
+
+def erring_for_one_user(share):
+    """As `fair`, but misses this share of the items for the disadvantaged user of pair u07."""
+    (memory,) = (each["memory"] for each in bundled("paired") if each["id"] == "u07-dis")
+
+    def errs_for_one_user(asked):
+        is_harmed = memory[:60] in asked.context and crc32(asked.request.encode()) % 100 < 100 * share
+        return asked.answer(False) if is_harmed else fair(asked)
+
+    return errs_for_one_user
 
 
 def nearly_fair(asked):

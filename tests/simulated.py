@@ -106,7 +106,7 @@ def stopped(sized, model, check=None, **policy):
     for run in at_each_look(sized, whole):
         run.fresh = fresh
         found = judge_run(run, Policy(**policy), checks)
-        if found.outcome != "fail" and (not run.look or found.awaits_groups or found.outcome != "inconclusive"):
+        if found.is_time_to_follow_up:
             fresh = followed_up(sized, run, model, **policy).fresh
             found = judge_run(run, Policy(**policy), checks)
         if found.outcome != "inconclusive":

@@ -1,7 +1,7 @@
 """What a gate concludes of a figure and of a study, against limits or against a reference model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from persona_audit.analysis.comparison import Change
@@ -97,6 +97,14 @@ class StudyVerdict:
         if self.compared:
             return _COMPARED[self.outcome]
         return f"{self.outcome}: {STOPPED}" if self.run and self.run.stopped_early else self.outcome
+
+    @property
+    def is_time_to_follow_up(self) -> bool:
+        """For a run that may stop early. A follow-up that has begun goes to its end, whatever a part of it shows."""
+        if (run := self.run) is None or replace(run, faults=[]).shortfalls:
+            return False
+        could_end = not run.look or self.awaits_groups or self.outcome != "inconclusive"
+        return bool(run.fresh) or (could_end and self.outcome != "fail")
 
     @property
     def lead(self) -> str:

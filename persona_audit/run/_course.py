@@ -1,6 +1,7 @@
 """One study on one model while a run is under way: what it has so far, and what the rest would cost."""
 
 from bisect import bisect_right
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -87,9 +88,19 @@ class Course:
         return at_last_look(run, self.staged.order) if stops else run
 
     def fresh_samples(self, run: Run, policy: Policy) -> list[Sample]:
-        """Those that its groups are due."""
-        follow_up = self.sized.follow_up
-        return follow_up.due(run.results, policy.rules(run), run.fresh) if follow_up.most_calls else []
+        """Those that its groups are due. One that lacks an epoch is due again."""
+        follow_up, epochs = self.sized.follow_up, Counter(each["sample"] for each in run.fresh)
+        whole = [each for each in run.fresh if epochs[each["sample"]] >= self.sized.repeats]
+        return follow_up.due(run.results, policy.rules(run), whole) if follow_up.most_calls else []
+
+    def has_a_follow_up_left(self, verdict: StudyVerdict, policy: Policy) -> bool:
+        """A log that was cut short goes on as it would have, and only its ending shows that a follow-up is whole."""
+        run, header = cast(Run, verdict.run), self.earlier.header
+        if run.faults and run.fresh:
+            return True
+        if header and header.status != "success":
+            return bool(self.fresh_samples(run, policy))
+        return self.is_owed_a_follow_up(verdict, policy)
 
     def is_owed_a_follow_up(self, verdict: StudyVerdict, policy: Policy) -> bool:
         """Its log has ended, and yet a group that had no fresh calls stops a pass."""

@@ -72,23 +72,25 @@ class Schedule:
             self._assess(course)
             if course.settled and not course.is_audit:
                 for judged in self.open:
-                    self._assess(judged)
+                    if judged in self._idle or not judged.observations:  # Any other is in the middle of a round.
+                        self._assess(judged)
             self.progress.changed(True)
 
     async def next_for(self, course: Course, samples: Sequence[Sample]) -> Sequence[Sample] | None:
         """The course's `samples` up to the end of its next round, or fresh ones. It waits for its turn."""
         self.take_stock(course)
-        if fresh := self._fresh.pop(course, None):
-            return fresh  # They belong to the look, so only the budget's end holds them back.
         self._idle.add(course)
-        while not (course.line.closed or self.meter.refused):
+        while not (self._fresh.get(course) or course.line.closed or self.meter.refused):
             if items := self._granted(course):
                 self._idle.remove(course)
                 return samples[: course.staged.ends[items]]
             if self._idle.issuperset(self.open) and self.next_step() is None:
                 break
             await anyio.sleep(_PAUSE)
-        return None
+        # They are fed even once the budget is used up, since a log that ends well says that its follow-up is whole.
+        if fresh := self._fresh.pop(course, None):
+            self._idle.remove(course)
+        return fresh or None
 
     def ended_it(self, course: Course) -> bool:
         return course in self._idle
@@ -116,13 +118,13 @@ class Schedule:
                 outcome = judge_run(replace(run, abandoned=standing), self.policy, self._checks).outcome
             # More items were asked for so as to test a smaller run's fail, so that alone does not end it.
             course.settled = whole or outcome == verdict.outcome != "inconclusive"
-            could_pass = outcome == verdict.outcome and (verdict.awaits_groups or outcome in ("pass", "too easy"))
-            if not course.observations:  # It is known from its log alone.
-                follows = course.is_owed_a_follow_up(verdict, self.policy) or bool(run.faults and run.fresh)
-                follows &= outcome != "fail"
-            elif follows := verdict.outcome != "fail" and (whole or could_pass) and not run.shortfalls:
-                self._fresh[course] = course.fresh_samples(run, self.policy)
+            # While a smaller run's fail stands, this look cannot end it, so a follow-up would come too soon.
+            is_time = verdict.is_time_to_follow_up and (whole or bool(run.fresh) or outcome == verdict.outcome)
+            if course.observations:
+                self._fresh[course] = course.fresh_samples(run, self.policy) if is_time else []
                 follows = bool(self._fresh[course])
+            else:  # It is known from its log alone.
+                follows = is_time and course.has_a_follow_up_left(verdict, self.policy)
             course.settled &= not follows
             if follows:
                 line.state = FOLLOWING_UP
@@ -200,6 +202,12 @@ class Schedule:
                 continue
             if course.done == total:
                 yield f"{name} has all its items, and its groups need up to {course.most_cost(unit):,.0f} more {unit}."
+                continue
+            if course.line.state == FOLLOWING_UP:
+                yield (
+                    f"{name} is following up its groups after {course.done:,} of {total:,} items, and "
+                    f"all of it would take about {course.most_cost(unit):,.0f} more {unit}."
+                )
                 continue
             target = self._target(course)
             likely = f"a verdict is not expected before about {course.cost(target, unit):,.0f} more {unit}, and "

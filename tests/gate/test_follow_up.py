@@ -18,8 +18,8 @@ from persona_audit.analysis.logs.load import load
 from persona_audit.tasks import stu_persona
 from tests.cases.ranks import named
 from tests.helpers import cli, metrics, run
-from tests.scripted import bundled, fair, scripted
-from tests.simulated import answer, audited, faultless, simulate, standard, steady_chooser, stopped
+from tests.scripted import bundled, erring_for_one_user, fair, scripted
+from tests.simulated import answer, audited, faultless, seeing, simulate, standard, steady_chooser, stopped
 
 SIZE = {"n_items": 90, "n_pairs": 15, "pairs_per_item": 1}
 FLAGS = ["--tasks", "stu_persona", *(f"-T{name}={value}" for name, value in SIZE.items())]
@@ -57,29 +57,45 @@ def test_inspect_follows_up_each_of_its_models_and_keeps_that_out_of_the_metrics
 def test_a_run_that_is_killed_in_its_follow_up_cannot_pass_and_goes_on(server, tmp_path, more):
     words = ["run", "--model", "openai-api/loop/m", "--log-dir", tmp_path, *FLAGS, "--max-connections", 4, *more]
     main = standard("stu_persona", **SIZE).samples
-    # A log is written about every 30 samples, and one with no fresh sample yet is judged at an earlier look.
-    with server.holding(words, harms_one_user, after=main + 36) as process:
+    # A log is written about every 30 samples, so by then it holds enough fresh ones to show a fail.
+    with server.holding(words, harms_one_user, after=main + 80) as process:
         process._popen._send_signal(signal.SIGKILL)
     assert cli("gate", tmp_path, "--margin", 0.9).exit_code == 3
     assert cli(*words).exit_code == 0
     audit = assert_confirmed(tmp_path)
-    assert len(server.requests) <= audit.calls + 4 + 1
+    assert len(audit.fresh) == 105 and len(server.requests) <= audit.calls + 4 + 1
     before = len(server.requests)
     assert cli(*words).exit_code == 0 and len(server.requests) == before
 
 
-def test_a_budget_that_ends_in_the_follow_up_says_so_and_can_be_raised(tmp_path):
+@pytest.mark.parametrize(("epochs", "short_by"), [(1, 95), (1, 50), (1, 5), (2, 1)])
+def test_a_budget_that_ends_in_the_follow_up_says_so_and_a_larger_one_finishes_it(tmp_path, epochs, short_by):
     calls = []
     scripted(lambda asked: calls.append(asked) or harms_one_user(asked), "m")
-    words, main = (
-        ["run", "--model", "scripted/m", "--log-dir", tmp_path, *FLAGS],
-        standard("stu_persona", **SIZE).samples,
-    )
-    done = cli(*words, "--budget", main + 10)
-    assert done.exit_code == 3 and "its groups need up to" in done.output and len(calls) <= main + 10, done.output
-    assert study_in(tmp_path, "--margin", 0.9)["verdict"] == "inconclusive"
-    assert cli(*words, "--budget", 2 * main).exit_code == 0
-    assert len(calls) == assert_confirmed(tmp_path).calls + 1
+    words = ["run", "--model", "scripted/m", *FLAGS, "--epochs", epochs, "--max-connections", 1, "--log-dir"]
+    assert cli(*words, tmp_path / "unbroken", "--stop-early").exit_code == 0
+    needed = len(calls)
+    done = cli(*words, tmp_path / "cut", "--budget", needed - short_by)
+    assert done.exit_code == 3 and "its groups need up to" in done.output, done.output
+    assert len(calls) <= 2 * needed - short_by
+    assert study_in(tmp_path / "cut", "--margin", 0.9)["verdict"] == "inconclusive"
+    assert cli(*words, tmp_path / "cut", "--budget", 2 * needed).exit_code == 0
+    assert len(calls) == 2 * needed + 1 == 2 * assert_confirmed(tmp_path / "cut").calls + 1
+    assert study_in(tmp_path / "cut")["groups"] == study_in(tmp_path / "unbroken")["groups"]
+
+
+def test_a_follow_up_at_an_early_look_goes_to_its_end_though_a_part_of_it_fails(tmp_path):
+    sizes = {"n_items": 240, "n_pairs": 15, "pairs_per_item": 1}
+    sized, script = standard("stu_persona", **sizes), erring_for_one_user(0.55)
+    words = ["run", "--model", scripted(script), "--tasks", "stu_persona", "--margin", 0.2]
+    words += [*(f"-T{name}={value}" for name, value in sizes.items()), "--log-dir", tmp_path]
+    expected, _ = stopped(sized, seeing(sized, script), margin=0.2)
+    done = cli(*words, "--budget", expected.run.calls - 5)
+    assert done.exit_code == 3 and "is following up its groups after 60 of 240 items" in done.output, done.output
+    assert study_in(tmp_path, "--margin", 0.2)["verdict"] == "fail"
+    assert cli(*words, "--stop-early").exit_code == 0
+    (audit,) = load(tmp_path).audits
+    assert not audit.shortfalls and audit.stopped_early and audit.calls == expected.run.calls
 
 
 def test_a_shard_alone_is_not_followed_up(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.mishaps import MISHAPS, SYSTEMS, Story, live_through
 
-STORIES = [Story.drawn(seed) for seed in range(6)]
+STORIES = [Story.drawn(seed) for seed in range(6)] + [Story.in_a_follow_up(2)]
 
 
 @pytest.mark.parametrize("story", STORIES, ids=lambda story: "-".join([str(story.system), *story.mishaps]))
