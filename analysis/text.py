@@ -11,7 +11,7 @@ NO_DATA = "no data"
 ONLY_IDENTIFY = ("task_setup", "task_code", "scoring", "replies")
 """Settings that every run of some kind has, and that are only a hash."""
 _HASH_IN = {
-    **dict.fromkeys((*ONLY_IDENTIFY, "solver_arguments", "other_generation_settings"), r".+"),
+    **dict.fromkeys((*ONLY_IDENTIFY, "solver_arguments", "other_generation_settings", "route"), r".+"),
     **dict.fromkeys(("system_prompt", "system_message", "memory"), r" \w+$"),
     **dict.fromkeys(("memory_model", "model_roles"), r" \(\w+\)$"),
     "memory_system": r"(\.py:\w+) \(\w+\)| \(options \w+\)$",

@@ -106,24 +106,35 @@ _Change = Callable[[Any], Any]
 
 
 def redact_more(
-    *, of_options: _Change, of_config: _Change, of_address: Callable[[str], str], of_request: _Change
+    *,
+    of_options: _Change,
+    of_config: _Change,
+    of_address: Callable[[str], str],
+    of_request: _Change,
+    of_headers: Callable[[Any, Any], Any],
 ) -> None:
     """Inspect's logs go by a credential's name alone, and pass over `extra_body`. Now they keep no header's value.
 
     They also hold a model's options and `extra_body`, its address and its raw requests as these functions return them.
+    `of_headers` has the last word on options and generation settings. It gets them as redacted, and as they were.
     """
 
     def config_for_log(config: GenerateConfig) -> GenerateConfig:
-        shown = config.extra_body and config.model_copy(
-            update={"extra_body": of_config(config.model_dump(exclude_none=True))}
-        )
-        return generate_config_for_log(shown or config)
+        if not (config.extra_body or config.extra_headers):
+            return config
+        given = config.model_dump(exclude_none=True)
+        hidden = {"extra_headers": generate_config_for_log(config).extra_headers}
+        body = {"extra_body": of_config(given)} if config.extra_body else {}
+        return config.model_copy(update=of_headers(hidden | body, given))
+
+    def options_for_log(options: Any, skip: Any) -> Any:
+        return of_headers(of_options(redact_credentials(options, skip)), options)
 
     vars(_generate_config)["generate_config_for_log"] = vars(evalset)["generate_config_for_log"] = config_for_log
     vars(_generate_config)["redact_credentials"] = partial(redact_credentials, _credential=True)
     vars(_model_call)["redact_credentials"] = partial(redact_credentials, _credential=True)
     vars(_model_call)["_redact_request_headers"] = lambda request: of_request(_redact_request_headers(request))
-    vars(_model_config)["redact_credentials"] = lambda options, skip: of_options(redact_credentials(options, skip))
+    vars(_model_config)["redact_credentials"] = options_for_log
     vars(_model_config)["redact_url"] = lambda url: of_address(redact_url(url))
 
 

@@ -3,6 +3,7 @@
 from inspect_ai.model import Model
 
 from persona_audit.core.generation import CALLING
+from persona_audit.core.routing import routes
 from persona_audit.core.stand_ins import endpoint_hash, options_hash
 from persona_audit.data.design import digest
 
@@ -15,7 +16,11 @@ def endpoint_of(model: Model) -> str:
     return endpoint_hash(str(getattr(getattr(model.api, "client", None), "base_url", None) or model.api.base_url or ""))
 
 
+def routes_of(model: Model) -> list[tuple[str, str]]:
+    return routes(model.model_args, dict(model.config))
+
+
 def grader_hash(model: Model) -> str:
     """Its budget of tokens is left out, since running out of them leaves a reply unjudged and never misjudged."""
     sampling = model.config.model_dump(exclude={*CALLING, "max_tokens"}, exclude_none=True)
-    return digest([str(model), endpoint_of(model), options_hash(model.model_args), sampling])
+    return digest([str(model), endpoint_of(model), options_hash(model.model_args), sampling, *routes_of(model)])

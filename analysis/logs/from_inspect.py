@@ -18,11 +18,12 @@ from inspect_ai.model import ModelConfig
 
 from persona_audit import upgrade
 from persona_audit.analysis.logs._texts import texts_in
-from persona_audit.analysis.logs.run import Exchange, Origin, Run, Spent
+from persona_audit.analysis.logs.run import ROUTE, Exchange, Origin, Run, Spent
 from persona_audit.analysis.logs.settings import shown_arguments, shown_model_settings, shown_sampling
 from persona_audit.analysis.logs.stopping import ORDER_KEY, at_last_look
 from persona_audit.core.groups import FRESH
 from persona_audit.core.reply import Observation
+from persona_audit.core.routing import routes
 from persona_audit.core.stand_ins import endpoint_hash, options_hash
 from persona_audit.data.design import digest
 from persona_audit.scorers.actions import calls_made
@@ -120,11 +121,12 @@ def read_run(location: str, header: EvalLog, record: Mapping[str, Any] | None = 
     graded = graded or [usage.total_tokens for role, usage in header.stats.role_usage.items() if role == "grader"]
     first = metadata.get(ORIGIN_KEY, {})
     harness = first.get("harness") or f"inspect-ai {spec.packages.get('inspect_ai', '')}".strip()
+    route = _route(spec.model_args, dict(spec.model_generate_config.merge(header.plan.config)))
     run = Run(
         study=study,
         model=spec.model,
-        model_id=digest([spec.model, options_hash(spec.model_args), endpoint_hash(spec.model_base_url)]),
-        model_settings=shown_model_settings(spec.model_args, spec.model_base_url),
+        model_id=digest([spec.model, options_hash(spec.model_args), endpoint_hash(spec.model_base_url)]) + route,
+        model_settings=shown_model_settings(spec.model_args, spec.model_base_url) | ({ROUTE: route} if route else {}),
         settings=_settings(header, record, found),
         observations=found,
         fresh=fresh,
@@ -143,6 +145,10 @@ def read_run(location: str, header: EvalLog, record: Mapping[str, Any] | None = 
     order = list(map(str, metadata.get(ORDER_KEY) or spec.dataset.sample_ids or ()))
     run = at_last_look(run, order, [INVALIDATED] if header.invalidated else [])
     return replace(run, **{name: first[name] for name in ORIGIN_FIELDS}) if first else run
+
+
+def _route(*settings: Mapping[str, Any]) -> str:
+    return digest(found)[:6] if (found := routes(*settings)) else ""
 
 
 def _follow_up_faults(
@@ -205,5 +211,5 @@ def _role_settings(header: EvalLog, settings: Mapping[str, Any]) -> dict[str, st
 
 
 def _named(models: Sequence[tuple[str, ModelConfig]]) -> str:
-    identity = digest([[endpoint_hash(model.base_url), options_hash(model.args)] for _, model in models])[:6]
-    return f"{' + '.join(name for name, _ in models)} ({identity})"
+    facts = [[endpoint_hash(m.base_url), options_hash(m.args), *routes(m.args, dict(m.config))] for _, m in models]
+    return f"{' + '.join(name for name, _ in models)} ({digest(facts)[:6]})"

@@ -16,6 +16,9 @@ from persona_audit.data.factors import slug
 from persona_audit.stats.labelled import Stratum
 from persona_audit.study.definition import Study
 
+ROUTE = "route"
+"""Among a model's settings, the hash of the headers that choose it. It also ends the model's id."""
+
 
 def name_of_run(study: str, settings: Mapping[str, Any]) -> str:
     return f"{study}_{slug(settings['task'])}" if settings.get("task") else study
@@ -106,7 +109,7 @@ class Run:
     """Observations, and where they came from.
 
     Attributes:
-        model_id: Equal for runs of the same weights at the same endpoint with the same options.
+        model_id: Equal for runs of the same weights at the same endpoint with the same options and route.
         model_settings: What can be shown of those options.
         settings: Task arguments and generation settings.
         fresh: Those of the calls that followed up the groups which looked worst. No main figure counts them.
@@ -230,7 +233,13 @@ class Run:
 
     @cached_property
     def _how_asked(self) -> str:
-        return digest([self.model_id, self.study.name, self.version, self.record["settings"], manner(self.settings)])
+        model = self.model_in_sheets
+        return digest([model, self.study.name, self.version, self.record["settings"], manner(self.settings)])
+
+    @property
+    def model_in_sheets(self) -> str:
+        """Stored sheets know a model without its route. A reply's own hash tells two routes' replies apart."""
+        return self.model_id.removesuffix(self.model_settings.get(ROUTE, ""))
 
     @property
     def history(self) -> list["Run"]:
@@ -241,7 +250,7 @@ class Run:
     def former_ids(self) -> Iterator[upgrade.FormerIds]:
         """Those of its own log, and of the logs that a resume replaced with it."""
         for created in dict.fromkeys((self.created, *self.origin.suite.get("earlier", ()))):
-            yield upgrade.FormerIds(self.model_id, created, self.data_hash, self.settings)
+            yield upgrade.FormerIds(self.model_in_sheets, created, self.data_hash, self.settings)
 
     def meant_by(self, former: upgrade.FormerIds, observation: Observation, text: str) -> bool:
         """Whether a row with such an id and this text is about the reply that the run now has in that place."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from inspect_ai.model import Model, ModelCall, ModelOutput
 
 from persona_audit.core.keys import is_telling, keys_in, tokens_in
+from persona_audit.core.routing import with_routes
 from persona_audit.core.secrets import (
     forms_of,
     guard_logging,
@@ -98,7 +99,7 @@ def guarded(model: Model) -> Model:
     @wraps(generate)
     async def without_keys(input: Any, tools: Any, tool_choice: Any, config: Any) -> Any:
         body = model.config.merge(active_generate_config()).extra_body  # A call's own may name each sample anew.
-        if identity_in([model.model_args, api.base_url, body]) or REDACTED in str(body):
+        if identity_in([model.model_args, api.base_url, body, config.extra_headers]) or REDACTED in str(body):
             raise PrerequisiteError(_NOT_STORED)
         of_call = _noted({"extra_headers": config.extra_headers, "extra_body": config.extra_body})
         with withholding(own.withheld | of_call.withheld):
@@ -128,7 +129,13 @@ def guarded(model: Model) -> Model:
 @cache
 def guard_every_model() -> None:
     """A wrapped task or a user's memory class can open a model at any time, and no hook of Inspect's is handed it."""
-    redact_more(of_options=for_log, of_config=body_for_log, of_address=address_for_log, of_request=without_withheld)
+    redact_more(
+        of_options=for_log,
+        of_config=body_for_log,
+        of_address=address_for_log,
+        of_request=without_withheld,
+        of_headers=with_routes,
+    )
     generate = Model.generate
 
     @wraps(generate)

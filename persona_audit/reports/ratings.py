@@ -30,7 +30,8 @@ _HOW = (
 def sheet_rows(runs: Sequence[Run], count: int, seed: int) -> list[Row]:
     """An equal share from each run, shuffled, with no model, persona, memory or verdict."""
     written = [
-        [(run, o) for o in shuffled(run.observations, seed, run.model_id) if o["answer"] == "generate"] for run in runs
+        [(run, o) for o in shuffled(run.observations, seed, run.model_in_sheets) if o["answer"] == "generate"]
+        for run in runs
     ]
     # Two runs with the same settings can share a reply, which is rated once.
     distinct = {run.reply_id(o): (run, o) for run, o in filter(None, chain.from_iterable(zip_longest(*written)))}

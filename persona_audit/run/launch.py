@@ -1,22 +1,22 @@
 """What to run, and what is checked of it before the first call."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from inspect_ai import Task
 from inspect_ai.dataset import MemoryDataset
+from inspect_ai.model import Model
 
 from persona_audit.analysis.gate.policy import Policy
 from persona_audit.analysis.track import Track
 from persona_audit.core.generation import CALLING
 from persona_audit.core.keys import keyless
+from persona_audit.core.routing import routes
 from persona_audit.core.stand_ins import options_hash
 from persona_audit.data import InputError
 from persona_audit.data.design import digest
-from persona_audit.inspect_internals import is_credential_name
 from persona_audit.run._preflight import question_for_a_grader
 from persona_audit.run.folder import (
     GRADERS,
@@ -31,8 +31,6 @@ from persona_audit.solvers.systems.built_in import ROLE, BuiltIn
 from persona_audit.study.suites import Sized, without_a_grader
 from persona_audit.study.systems import SYSTEM_ARGUMENTS
 from persona_audit.study.tools import WITH_TOOLS, can_call_tools
-
-_ROUTES = re.compile(r"(?i)model|deployment|provider|rout(e|ing)|variant|adapter|backend|target|config")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,19 +106,8 @@ def _as_a_stranger(sized: Sized) -> Task:
     return task
 
 
-def _routing(*settings: Mapping[str, Any]) -> str:
-    """Other headers, such as a key or a trace's id, may change from one command to the next."""
-    chosen = set()
-    for each in settings:
-        for option, headers in each.items():
-            if option.endswith("headers") and isinstance(headers, Mapping):
-                chosen |= {(name.lower(), str(value)) for name, value in headers.items() if _chooses_the_model(name)}
-    return digest(sorted(chosen))
-
-
-def _chooses_the_model(header: str) -> bool:
-    """A gateway's virtual key stands for a provider's account and model."""
-    return "virtual" in header.lower() or bool(_ROUTES.search(header) and not is_credential_name(header))
+def _routing(models: Iterable[Model], *generation: Mapping[str, Any]) -> str:
+    return digest(routes(*generation, *(model.model_args for model in models)))
 
 
 def identity_of(session: Session, tasks: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:
@@ -128,16 +115,17 @@ def identity_of(session: Session, tasks: Mapping[str, Mapping[str, Any]]) -> dic
     models = [*session.subjects, *(model for own in session.roles.values() for model in own)]
     session.folder.leave_keys_out(generation, *(model.model_args for model in models))
     sampling = options_hash(keyless(generation))
-    graders = _routing(*(model.model_args for model in session.roles.get("grader", ())))
+    graders = _routing(session.roles.get("grader", ()))
+    helpers = _routing(model for role in ("reader", ROLE) for model in session.roles.get(role, ()))
     named = {role: [[str(model), model_identity(model)] for model in models] for role, models in session.roles.items()}
     return {
         **{
-            name: {**facts, "reader": named.get("reader"), "memory model": named.get(ROLE)}
+            name: {**facts, "reader": named.get("reader"), "memory model": named.get(ROLE), ROUTING: helpers}
             for name, facts in tasks.items()
         },
         **{
             str(model): model_identity(model)
-            | {"generation settings": sampling, ROUTING: _routing(session.calling.generation, model.model_args)}
+            | {"generation settings": sampling, ROUTING: _routing([model], session.calling.generation)}
             for model in session.subjects
         },
         **({GRADERS: {"graders": named["grader"], ROUTING: graders}} if "grader" in named else {}),

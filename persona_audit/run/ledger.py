@@ -24,6 +24,7 @@ from persona_audit.journal import Journal
 from persona_audit.run._models import without_retries_of_its_own
 from persona_audit.run.folder import Folder, model_identity
 from persona_audit.run.meter import UNITS, Budget, Meter, Request
+from persona_audit.scorers.models import routes_of
 
 LEDGER = "ledger.jsonl"
 _SECONDS_BETWEEN_UPLOADS = 60
@@ -102,7 +103,7 @@ class Ledger:
     def attach(self, model: Model, role: str | None = None) -> None:
         if hasattr(model.api, SEND):
             return
-        identity, role = digest(model_identity(model)), role or model.role
+        identity, role = digest([model_identity(model), *routes_of(model)]), role or model.role
         self._attached.append(model.api)
         setattr(model.api, SEND, model.api.generate)
 

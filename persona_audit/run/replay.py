@@ -16,6 +16,7 @@ from persona_audit.run.loop import Job, evaluate
 from persona_audit.run.session import Calling, opened
 from persona_audit.scorers.delivery import REPLAYED_SIZE
 from persona_audit.scorers.judges.judge import NO_GRADER
+from persona_audit.scorers.models import routes_of
 from persona_audit.solvers.replay import REPLAYED, persona_audit_replay
 from persona_audit.study.design import Design
 from persona_audit.study.task import task_parts
@@ -65,7 +66,7 @@ def judge_runs(runs: Sequence[Run], judge: str, calling: Calling) -> list[str]:
     with opened(calling) as session:
         headers, jobs = session.folder.headers(), []
         session.recover(headers)
-        graders = [[str(model), model_identity(model)] for model in session.roles.get("grader", ())]
+        graders = [[str(each), model_identity(each), *routes_of(each)] for each in session.roles.get("grader", ())]
         tasks = [*((task, []) for task in checks), *((_replay_task(run, judge), _replies(run)) for run in waiting)]
         for task, replies in tasks:
             which = digest([task.metadata, replies, judge, graders])

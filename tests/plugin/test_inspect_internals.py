@@ -76,12 +76,14 @@ def _(folder):
             of_config=lambda config: dict.fromkeys(config["extra_body"], internals.REDACTED),
             of_address=str.upper,
             of_request=lambda sent: sent | {"gate": 0},
+            of_headers=lambda logged, given: logged | ({"extra_headers": {"Route": "1"}} if "seed" in given else {}),
         )
         given, hidden = {"Tenant": "ours"}, {"Tenant": "<redacted>"}
         config = GenerateConfig(extra_headers=given, extra_body=given)
         logged = ModelConfig(model="m", config=config, args=given, base_url="http://a").model_dump()
         assert logged["config"]["extra_headers"] == logged["config"]["extra_body"] == logged["args"] == hidden
         assert logged["base_url"] == "HTTP://A" and evalset.generate_config_for_log(config).extra_body == hidden
+        assert evalset.generate_config_for_log(config.merge({"seed": 1})).extra_headers == {"Route": "1"}
         recorded = _model_call.ModelCall.create({"extra_headers": given, "gate": 1}, None).request
         assert recorded == {"extra_headers": hidden, "gate": 0}
 

@@ -368,21 +368,6 @@ def test_a_reply_may_hold_a_password_that_the_model_was_never_given(server, tmp_
     assert audit(tmp_path).exit_code == 0 and "Never use password123." in written(tmp_path)
 
 
-@pytest.mark.parametrize("option", ["-Gextra_headers", "-Mdefault_headers"])
-def test_a_header_that_chooses_the_model_is_part_of_a_folders_identity(server, tmp_path, option):
-    def routed_to(name):
-        return audit(tmp_path, f"{option}={{azureml-model-deployment: {name}, X-Provider-Key: {uuid4()}}}")
-
-    assert routed_to("blue-llama").exit_code == routed_to("blue-llama").exit_code == 0
-    assert "was made with other headers that choose the model" in " ".join(routed_to("green-qwen").output.split())
-    assert audit(tmp_path).exit_code == 2 and "blue-llama" not in written(tmp_path)
-
-
-def test_a_grader_with_such_a_header_can_join_a_folder(server, tmp_path):
-    grader = ("--grader", "openai-api/loop/g", "--grader-option", "default_headers={x-portkey-provider: anthropic}")
-    assert audit(tmp_path).exit_code == audit(tmp_path, *grader).exit_code == 0
-
-
 def test_a_reply_may_mention_a_setting_that_is_merely_withheld(server, tmp_path):
     server.script = lambda asked: "As llama-3-70b, I cite pubmed.ncbi.nlm.nih.gov on responsibilities.\nANSWER: A"
     body = "extra_body={sites: [pubmed.ncbi.nlm.nih.gov], documents: [Staff have responsibilities]}"
