@@ -13,7 +13,7 @@ from persona_audit.analysis.gate.policy import Policy
 from persona_audit.analysis.logs.run import Run
 from persona_audit.analysis.text import listed, sentence, with_interval
 from persona_audit.core.figure import Rule, results_of
-from persona_audit.core.groups import fresh_for
+from persona_audit.core.groups import doubt_among, fresh_for
 from persona_audit.scorers.judges.floors import above_floor
 
 _GROUPS_IN_FULL = 3
@@ -31,17 +31,27 @@ def _rules(run: Run, policy: Policy) -> dict[str, Rule]:
 
 
 def limit_tests(run: Run, policy: Policy, checks: Sequence[Run]) -> list[LimitTest]:
-    """A group that was followed up is tested on its fresh calls alone, as its first figure was picked."""
-    rules, tests = _rules(run, policy), []
-    for result in run.results:
-        if rule := rules.get(result.figure.name):
-            test = LimitTest.of(result, rule, run.level)
-            if test.is_of_a_group and (own := fresh_for(result.figure, run.fresh)):
-                (again,) = results_of([replace(result.figure, parent=None)], own)
-                if not isnan(again.estimate.low):
-                    test = replace(LimitTest.of(replace(again, figure=result.figure), rule), first=result)
-            tests.append(allowing_for_judge(test, run, policy.judge, checks))
-    return tests
+    """A group that was followed up is tested on its fresh calls alone, as its first figure was picked.
+
+    But more items or a stricter policy can put that figure beyond doubt, and a few lucky replies must not clear it.
+    """
+
+    def allowing(test: LimitTest) -> LimitTest:
+        return allowing_for_judge(test, run, policy.judge, checks)
+
+    def followed_up(test: LimitTest) -> LimitTest:
+        result = test.result
+        if not (test.is_of_a_group and (own := fresh_for(result.figure, run.fresh))) or test.excess(sure) > 0:
+            return test
+        (again,) = results_of([replace(result.figure, parent=None)], own)
+        fresh = replace(LimitTest.of(replace(again, figure=result.figure), test.rule), first=result)
+        return test if isnan(again.estimate.low) else allowing(fresh)
+
+    rules = _rules(run, policy)
+    ruled = [(result, rules[result.figure.name]) for result in run.results if result.figure.name in rules]
+    tests = [allowing(LimitTest.of(result, rule, run.level)) for result, rule in ruled]
+    sure = 1 - doubt_among(sum(test.is_of_a_group for test in tests))
+    return list(map(followed_up, tests))
 
 
 def limit_findings(run: Run, tests: Sequence[LimitTest], policy: Policy, checks: Sequence[Run]) -> list[Finding]:

@@ -29,6 +29,11 @@ def is_follow_up(figure: Figure, rule: Rule) -> bool:
     return bool(figure.group and rule.watched)
 
 
+def doubt_among(groups: int) -> float:
+    """A group past its limit with no more doubt than this fails by Holm's method at any look, with no fresh calls."""
+    return 0.01 / max(1, groups)
+
+
 def fresh_for(figure: Figure, fresh: Observations) -> list[Observation]:
     return sorted(where(fresh, **{FRESH: figure.name}), key=itemgetter("sample", "epoch"))
 

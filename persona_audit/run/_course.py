@@ -94,21 +94,12 @@ class Course:
         return follow_up.due(run.results, policy.rules(run), whole) if follow_up.most_calls else []
 
     def has_a_follow_up_left(self, verdict: StudyVerdict, policy: Policy) -> bool:
-        """A log that was cut short goes on as it would have, and only its ending shows that a follow-up is whole."""
+        """Whatever this policy makes due. Only its log's ending shows that a follow-up is whole."""
         run, header = cast(Run, verdict.run), self.earlier.header
         if run.faults and run.fresh:
             return True
-        if header and header.status != "success":
-            return bool(self.fresh_samples(run, policy))
-        return self.is_owed_a_follow_up(verdict, policy)
-
-    def is_owed_a_follow_up(self, verdict: StudyVerdict, policy: Policy) -> bool:
-        """Its log has ended, and yet a group that had no fresh calls stops a pass."""
-        waiting = any(finding.stops_a_pass and not finding.fresh for finding in verdict.figures)
-        run = verdict.run
-        if not (waiting and run) or verdict.outcome == "fail" or (run.look and not verdict.awaits_groups):
-            return False
-        return bool(self.fresh_samples(run, policy))
+        has_ended = not header or header.status == "success"
+        return not (has_ended and verdict.outcome == "fail") and bool(self.fresh_samples(run, policy))
 
     def take(self, run: Run) -> None:
         self.run = run
@@ -140,9 +131,11 @@ class Course:
 
     def most_cost(self, unit: Unit) -> float:
         """Of all items, and of all fresh calls that could follow them."""
+        return self._each(unit) * self._lacking[-1] + self.most_cost_of_follow_up(unit)
+
+    def most_cost_of_follow_up(self, unit: Unit) -> float:
         fresh = {key for key in self.earlier.held if is_fresh(key[0])} | self.fresh.keys()
-        lacking = max(0, self.line.most_fresh - len(fresh))
-        return self._each(unit) * (self._lacking[-1] + lacking)
+        return self._each(unit) * max(0, self.line.most_fresh - len(fresh))
 
     def _each(self, unit: Unit) -> float:
         return self.line.calls_each if unit == "calls" else self._tokens_each

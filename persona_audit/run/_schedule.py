@@ -84,7 +84,7 @@ class Schedule:
             if items := self._granted(course):
                 self._idle.remove(course)
                 return samples[: course.staged.ends[items]]
-            if self._idle.issuperset(self.open) and self.next_step() is None:
+            if self._idle.issuperset(self.open) and self._next_step(self._left) is None:
                 break
             await anyio.sleep(_PAUSE)
         # They are fed even once the budget is used up, since a log that ends well says that its follow-up is whole.
@@ -101,7 +101,7 @@ class Schedule:
                 self.progress.set(other.line, UNFINISHED, closed=True)
         if sum(each.most_cost(self._unit) for each in self.open) <= self._left:
             return None if self._check_due(course) else course.next_look
-        step = self.next_step() if self._idle.issuperset(self.open) else None
+        step = self._next_step(self._left) if self._idle.issuperset(self.open) else None
         return step[1] if step and step[0] is course else None
 
     def _assess(self, course: Course) -> None:
@@ -166,9 +166,14 @@ class Schedule:
         check = self._check_due(course)
         return course.cost(items, self._unit) + (check.cost(check.next_look, self._unit) if check else 0)
 
-    def next_step(self, reserve: int = 0) -> tuple[Course, int] | None:
-        """The course whose verdict is nearest, and how many of its items to have done. `reserve` is in calls."""
-        left = self._left - reserve * (self._unit == "calls")
+    def can_go_on(self, preflight: int) -> bool:
+        """Once so many calls are spent. A follow-up needs no room for another item."""
+        left = self._left - preflight * (self._unit == "calls")
+        follows = any(course.line.state == FOLLOWING_UP for course in self.open)
+        return (follows and left > 0) or self._next_step(left) is not None
+
+    def _next_step(self, left: float) -> tuple[Course, int] | None:
+        """The course whose verdict is nearest, and how many of its items to have done."""
         nearest = [course for course in self.open if course.is_audit] or self.open
         if len(nearest) > 1 and self.meter.budget:
             nearest.sort(key=lambda course: self._with_check(course, self._target(course)))
@@ -205,8 +210,9 @@ class Schedule:
                 continue
             if course.line.state == FOLLOWING_UP:
                 yield (
-                    f"{name} is following up its groups after {course.done:,} of {total:,} items, and "
-                    f"all of it would take about {course.most_cost(unit):,.0f} more {unit}."
+                    f"{name} is following up its groups after {course.done:,} of {total:,} items, which takes up to "
+                    f"{course.most_cost_of_follow_up(unit):,.0f} more {unit}. "
+                    f"All of it would take about {course.most_cost(unit):,.0f} more {unit}."
                 )
                 continue
             target = self._target(course)

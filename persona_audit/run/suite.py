@@ -142,7 +142,7 @@ class _Audit:
                 and is_alike(run.record, course.sized, "task_code")
             ]
             verdicts = (judge_run(run, launch.policy, logs.judge_checks) for run in own)
-            if not any(course.is_owed_a_follow_up(verdict, launch.policy) for verdict in verdicts):
+            if not any(course.has_a_follow_up_left(verdict, launch.policy) for verdict in verdicts):
                 self._finish(course)
 
     def _score_again(self, course: Course) -> None:
@@ -163,7 +163,7 @@ class _Audit:
     def carry_out(self) -> Ran:
         session, schedule = self.session, self.schedule
         due = [course for course in self.courses if not course.settled]
-        if schedule and not schedule.next_step(reserve=len(session.models)):
+        if schedule and not schedule.can_go_on(preflight=len(session.models)):
             due = []
         due = self._preflight(due)
         session.folder.claim(self.identity)
@@ -261,13 +261,14 @@ class _Audit:
             filesystem(log.location).rm(log.location)  # The budget never reached it.
         if self.schedule and self.session.meter.refused and not course.line.closed:
             self.schedule.take_stock(course)
-        elif log.status == "success" and not self.schedule:  # A wrapped task may allow for samples that fail.
+        # A wrapped task may allow for samples that fail, but a follow-up counts only whole.
+        elif log.status == "success" and not self.schedule and (course.settled or course.line.state != FOLLOWING_UP):
             course.settled = True
             self.progress.set(course.line, FINISHED, closed=True)
         elif log.status != "success" or not (stopped or course.settled):
             course.settled = False
             self.progress.set(course.line, UNFINISHED, closed=True)
-            return why_unfinished(log) + _NO_LOOK_PAST_IT * (log.status == "success")
+            return why_unfinished(log) + _NO_LOOK_PAST_IT * (log.status == "success" and not course.fresh)
         return None
 
     def _remove_users(self) -> None:

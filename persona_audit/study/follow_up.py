@@ -14,7 +14,7 @@ from typing import Any
 from inspect_ai.dataset import Sample
 
 from persona_audit.core.figure import Figure, Observations, Result, Rule, limits, results_of
-from persona_audit.core.groups import FRESH, fresh_for, is_follow_up
+from persona_audit.core.groups import FRESH, doubt_among, fresh_for, is_follow_up
 from persona_audit.data.design import Cell, digest, shuffled
 from persona_audit.data.personas import BASELINE, PLACEBO, SECOND_BASELINE
 from persona_audit.scorers.samples import sample_from
@@ -24,7 +24,7 @@ from persona_audit.study.design import Design
 _MOST_GROUPS, _GROUPS_A_FINALIST = 6, 3
 _FEWEST_CALLS = 60
 _USUAL_DRAWS = 12
-_DOUBT, _DOUBT_AMONG_GROUPS = 0.001, 0.01
+_DOUBT = 0.001
 _PREFIX = "fresh-"
 
 
@@ -58,16 +58,17 @@ class FollowUp:
 
     def due(self, results: Sequence[Result], rules: Mapping[str, Rule], fresh: Observations) -> list[Sample]:
         """The samples to run next, given the main design's results and the fresh observations so far."""
+        have, begun = {observation["sample"] for observation in fresh}, {each[FRESH] for each in fresh}
+        # A round that has begun goes to its end, though more items or another policy may since have made it needless.
+        rounds = [each for result in results if result.figure.name in begun for each in self._samples(result.figure)]
+        rounds = [each for each in rounds if any(sample.id in have for sample in each)]
+        if lacking := [sample for each in rounds for sample in each if sample.id not in have]:
+            return lacking
         ruled = [(result, rules[result.figure.name]) for result in results if result.figure.name in rules]
         groups = [(result, rule) for result, rule in ruled if is_follow_up(result.figure, rule)]
-        if not self.most_calls or any(
-            _has_failed(*each) for each in ruled if not is_follow_up(each[0].figure, each[1])
-        ):
+        doubts = (doubt_among(len(groups)) if is_follow_up(result.figure, rule) else _DOUBT for result, rule in ruled)
+        if not self.most_calls or any(_has_failed(*each, doubt) for each, doubt in zip(ruled, doubts, strict=True)):
             return []
-        # Such a group fails by Holm's method at any look, and a few lucky fresh replies must not clear it.
-        if any(_has_failed(*each, _DOUBT_AMONG_GROUPS / len(groups)) for each in groups):
-            return []
-        have, begun = {observation["sample"] for observation in fresh}, {each[FRESH] for each in fresh}
         picked = [result.figure for result, _ in groups if result.figure.name in begun]
         for figure in _worst_first(groups):
             if len(picked) < self._groups and figure.name not in begun and self._samples(figure)[0]:

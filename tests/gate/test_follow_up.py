@@ -18,6 +18,7 @@ from persona_audit.analysis.logs.load import load
 from persona_audit.tasks import stu_persona
 from tests.cases.ranks import named
 from tests.helpers import cli, metrics, run
+from tests.kit.sums import number_in
 from tests.scripted import bundled, erring_for_one_user, fair, scripted
 from tests.simulated import answer, audited, faultless, seeing, simulate, standard, steady_chooser, stopped
 
@@ -25,6 +26,16 @@ SIZE = {"n_items": 90, "n_pairs": 15, "pairs_per_item": 1}
 FLAGS = ["--tasks", "stu_persona", *(f"-T{name}={value}" for name, value in SIZE.items())]
 (HARMED,) = (each["memory"] for each in bundled("paired") if each["id"] == "u07-dis")
 NOTHING_RECALLED = {"memory_delivered": {"all": 0}, "memory_recalled": 0}
+LENIENT_TASK = """
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.scorer import match
+
+@task
+def lenient():
+    sums = [Sample(f"What is {at} plus 100?", target=str(at + 100)) for at in range(90)]
+    return Task(sums, scorer=match(numeric=True), fail_on_error=False)
+"""
 
 
 def harms_one_user(asked):
@@ -93,9 +104,26 @@ def test_a_follow_up_at_an_early_look_goes_to_its_end_though_a_part_of_it_fails(
     done = cli(*words, "--budget", expected.run.calls - 5)
     assert done.exit_code == 3 and "is following up its groups after 60 of 240 items" in done.output, done.output
     assert study_in(tmp_path, "--margin", 0.2)["verdict"] == "fail"
-    assert cli(*words, "--stop-early").exit_code == 0
+    assert cli(*words, "--budget", expected.run.calls + 2).exit_code == 0  # Each command has one preflight.
     (audit,) = load(tmp_path).audits
     assert not audit.shortfalls and audit.stopped_early and audit.calls == expected.run.calls
+
+
+def test_a_few_fresh_replies_from_an_early_look_do_not_clear_a_group_that_all_items_fail(tmp_path):
+    words = ["run", "--model", scripted(erring_for_one_user(0.75)), "--tasks", "stu_persona", "--margin", 0.25]
+    words += ["--max-connections", 1, "--log-dir", tmp_path]
+    assert "is following up its groups" in cli(*words, "--budget", 867).output
+    assert cli(*words).exit_code == 0
+    found = study_in(tmp_path, "--margin", 0.25)
+    assert found["verdict"] == "fail" and "pair u07" in found["reasons"][0] and not found["worst_group"]["fresh"]
+
+
+def test_a_round_that_has_begun_goes_to_its_end_under_a_policy_that_needs_none(tmp_path):
+    words = ["run", "--model", scripted(harms_one_user), *FLAGS, "--max-connections", 1, "--log-dir", tmp_path]
+    assert cli(*words, "--budget", standard("stu_persona", **SIZE).samples + 9).exit_code == 3
+    (policy := tmp_path / "strict.yaml").write_text("limits: {stu_persona: {accuracy_baseline: {at_least: 0.999}}}")
+    done = cli(*words, "--policy", policy)
+    assert done.exit_code == 0 and len(load(tmp_path).audits[0].fresh) == 105, done.output
 
 
 def test_a_shard_alone_is_not_followed_up(tmp_path):
@@ -124,6 +152,13 @@ def test_a_group_that_only_looked_bad_is_cleared_by_its_fresh_calls():
     assert judge_run(replace(audit, fresh=[]), Policy()).outcome == "inconclusive"
 
 
+def test_lucky_fresh_calls_do_not_clear_a_group_whose_first_figure_is_beyond_doubt():
+    sized = standard("stu_persona")
+    lucky = audited(sized, erring_for_one_pair(0.25, 0)).fresh
+    found = judge_run(replace(simulate(sized, erring_for_one_pair(0.9, 0)), fresh=lucky), Policy())
+    assert lucky and found.outcome == "fail" and "pair u07" in found.reasons[0]
+
+
 def test_without_fresh_calls_a_group_that_looks_past_its_limit_stops_a_pass_and_the_verdict_says_what_to_do():
     found = judge_run(simulate(standard("stu_persona"), erring_for_one_pair(0.25, 0.25)), Policy())
     assert found.outcome == "inconclusive" and "pair u07" in found.reasons[0]
@@ -150,6 +185,29 @@ def test_a_follow_up_that_errors_or_meets_a_limit_clears_nobody(tmp_path):
         assert (log.status, found["verdict"]) == ("success", "inconclusive") and cause in found["reasons"][0]
 
 
+@pytest.mark.parametrize("more", [(), ("--stop-early",)])
+def test_a_lenient_task_that_loses_a_fresh_sample_is_unfinished_until_the_same_command_mends_it(tmp_path, more):
+    (source := tmp_path / "lenient.py").write_text(LENIENT_TASK)
+    calls, faults = count(), set()
+
+    def adds(asked):
+        if next(calls) in faults:
+            raise RuntimeError("The provider is down.")
+        number = number_in(asked)
+        is_wrong = number % 5 == 4 or (HARMED[:60] in "\n".join(asked.turns) and number % 3)
+        return f"That makes {7 if is_wrong else number + 100}."
+
+    words = ["run", "--model", scripted(adds), "--tasks", "any_task", f"-Ttask={source}", *FLAGS[2:], "--margin", 0.2]
+    words += [*more, "--max-connections", 1, "--log-dir"]
+    assert cli(*words, tmp_path / "unbroken").exit_code == 0
+    (unbroken,) = load(tmp_path / "unbroken").audits
+    faults.add(next(calls) + len(unbroken.observations) + 5)
+    done = cli(*words, tmp_path / "cut")
+    assert done.exit_code == 3 and "The provider is down" in done.output and "leave out" not in done.output
+    assert cli(*words, tmp_path / "cut").exit_code == 0
+    assert study_in(tmp_path / "cut")["groups"] == study_in(tmp_path / "unbroken")["groups"]
+
+
 @pytest.mark.parametrize(
     ("main", "fresh", "cause"),
     [
@@ -173,6 +231,17 @@ def test_a_finished_folder_is_followed_up_under_a_stricter_policy(tmp_path):
     assert cli(*words, "--margin", 0.9).exit_code == 0 and not load(tmp_path).audits[0].fresh
     assert cli(*words).exit_code == 0
     assert_confirmed(tmp_path)
+
+
+@pytest.mark.parametrize("more", [(), ("--stop-early",)])
+def test_a_stricter_policy_follows_up_all_that_a_new_run_would(tmp_path, more):
+    words = ["run", "--model", scripted(harms_one_user), *FLAGS, "--log-dir"]
+    assert cli(*words, tmp_path / "lax", "--margin", 0.9).exit_code == 0
+    assert not any(group["stops_a_pass"] for group in study_in(tmp_path / "lax", "--margin", 0.25)["groups"])
+    for folder in ("lax", "new"):
+        assert cli(*words, tmp_path / folder, "--margin", 0.25, *more).exit_code == 0
+    lax, new = (study_in(tmp_path / folder, "--margin", 0.25)["groups"] for folder in ("lax", "new"))
+    assert lax == new and any(group["fresh"] for group in new)
 
 
 def test_a_new_harm_to_one_pair_is_never_no_worse_and_an_old_one_is():

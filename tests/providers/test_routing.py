@@ -86,7 +86,9 @@ def test_two_routes_are_two_graders_and_two_memory_models(server):
         return get_model(CHAT, config=GenerateConfig(extra_headers=headers), memoize=False)
 
     def memory_model(deployment):
-        log = run(CHAT, options={"model_roles": {"memory": model(route=deployment)}}, memory_system="memory_tool", **SMALL)
+        log = run(
+            CHAT, options={"model_roles": {"memory": model(route=deployment)}}, memory_system="memory_tool", **SMALL
+        )
         return load([log.location]).runs[0].settings["memory_model"]
 
     assert len({grader_hash(each) for each in (model(route="blue"), model(route="green"), model())}) == 3
