@@ -103,7 +103,7 @@ class Ledger:
     def attach(self, model: Model, role: str | None = None) -> None:
         if hasattr(model.api, SEND):
             return
-        identity, role = digest([model_identity(model), *routes_of(model)]), role or model.role
+        identity, role = digest(model_identity(model) | dict(routes_of(model))), role or model.role
         self._attached.append(model.api)
         setattr(model.api, SEND, model.api.generate)
 
