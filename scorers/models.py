@@ -1,5 +1,8 @@
 """What tells two models of one name apart. Only hashes leave here, since an option could hold a credential."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from inspect_ai.model import Model
 
 from persona_audit.core.generation import CALLING
@@ -16,8 +19,14 @@ def endpoint_of(model: Model) -> str:
     return endpoint_hash(str(getattr(getattr(model.api, "client", None), "base_url", None) or model.api.base_url or ""))
 
 
-def routes_of(model: Model) -> list[tuple[str, str]]:
-    return routes(model.model_args, dict(model.config))
+def headers_of(model: Model) -> dict[str, str]:
+    """Those that its client sends with every request. An SDK can take some from the environment."""
+    held = getattr(getattr(model.api, "client", None), "default_headers", {})
+    return {name: value for name, value in held.items() if isinstance(value, str)}
+
+
+def routes_of(model: Model, *generation: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return routes({"headers": headers_of(model)}, model.model_args, dict(model.config), *generation)
 
 
 def grader_hash(model: Model) -> str:

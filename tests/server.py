@@ -41,6 +41,7 @@ class Server(ThreadingHTTPServer):
         self.script = fair
         self.requests = []
         self.deleted = lambda user: None
+        self.headers_of_deletes = []
         self.files, self.batches = {}, {}
 
     def __enter__(self):
@@ -109,6 +110,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.answer(404, "{}")
 
     def do_DELETE(self):
+        self.server.headers_of_deletes.append(self.headers)
         self.server.deleted(self.path.rpartition("/")[2])
         self.answer(200, "{}")
 

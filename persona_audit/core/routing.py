@@ -26,8 +26,8 @@ def _hashes(settings: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
 
 
 def routes(*settings: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """For a model's options and generation settings. Most models have none."""
-    return sorted({(name.lower(), hashed) for each in settings for _, name, hashed in _hashes(each)})
+    """For a model's options and then its generation settings, of which the last is sent. Most models have none."""
+    return sorted({name.lower(): hashed for each in settings for _, name, hashed in _hashes(each)}.items())
 
 
 def with_routes(logged: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def adopt_users(folder: Folder, register: Register) -> None:
     root = cache_path().parent / "persona-audit-memory-1"
     if not root.is_dir():
         return
-    specs = {header.eval.task_id: header.eval for header in folder.headers() if header.eval.task_args.get(_SYSTEM)}
+    specs = {log.eval.task_id: log.eval for log in folder.headers(below=True) if log.eval.task_args.get(_SYSTEM)}
     # A preflight left no log. Elsewhere than in the folder itself, such an id may be another folder's.
     orphans = [path.name for path in root.iterdir() if path.name not in specs] if folder.is_local and specs else []
     for task_id in (*specs, *orphans):

@@ -87,7 +87,7 @@ def _full_name(folder: Folder) -> str:
 def _newest_shard_logs(folder: Folder) -> list[EvalLog]:
     """Of each task and model in each folder below this one."""
     newest = {}
-    for log in sorted(folder.headers(), key=lambda each: each.eval.created):
+    for log in sorted(folder.headers(below=True), key=lambda each: each.eval.created):
         if "shard" in (record := record_of(log)) and _place(log) != _full_name(folder):
             newest[_place(log), model_of(log), record["study"], record["settings"].get("task"), record["data_hash"]] = (
                 log

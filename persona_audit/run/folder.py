@@ -139,10 +139,10 @@ class Folder:
     def file(self, name: str) -> str:
         return f"{self.location.rstrip('/')}/{name}"
 
-    def headers(self) -> list[EvalLog]:
-        """Newest first."""
-        logs = list_eval_logs(self.location) if filesystem(self.location).exists(self.location) else []
-        return [_header(log.name) for log in logs]
+    def headers(self, below: bool = False) -> list[EvalLog]:
+        """Newest first. A folder `below` it may hold a shard, but also a copy or another model of the same name."""
+        exists = filesystem(self.location).exists(self.location)
+        return [_header(log.name) for log in list_eval_logs(self.location, recursive=below)] if exists else []
 
     def _arguments_of(self, sized: Sized) -> dict[str, str]:
         """Those with which the task was begun here, if it was."""
@@ -183,9 +183,12 @@ class Folder:
         return sized if pinned and begun.design.data_hash != sized.design.data_hash else begun
 
     def resume(self, identity: Mapping[str, Mapping[str, Any]], suite: Sequence[Sized] = ()) -> list[EvalLog]:
-        """The headers of its logs. A folder that holds another run is refused. Only more of anything is allowed."""
-        if (headers := self.headers()) and not self.parts:
+        """The headers of its own logs and joined shards. Only more of anything is allowed, and no other run."""
+        if not self.parts and self.headers(below=True):
             raise InputError(f"{self.location} holds logs that `persona-audit run` did not make. Use a new --log-dir")
+        headers = self.headers()
+        if joined := set().union(*self.joined.values()):
+            headers += [header for header in self.headers(below=True) if header.eval.eval_id in joined]
         for sized in suite:
             name = name_in_folder(sized)
             if stored := self._arguments_of(sized):

@@ -10,7 +10,7 @@ from typing import Any, cast
 from filelock import Timeout
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
-from inspect_ai.model import Model
+from inspect_ai.model import GenerateConfig, Model
 from inspect_ai.solver import Generate, TaskState, solver
 
 from persona_audit.core.stand_ins import identity_in
@@ -21,6 +21,7 @@ from persona_audit.run._format_1 import adopt_users
 from persona_audit.run._models import open_model
 from persona_audit.run.folder import held
 from persona_audit.run.lock import is_in_use
+from persona_audit.scorers.models import routes_of
 from persona_audit.solvers.systems.choice import BUILT_IN, SystemChoice, find_system
 from persona_audit.solvers.systems.endpoint import Endpoint
 from persona_audit.solvers.systems.protocol import Guarded
@@ -39,6 +40,7 @@ class Removal:
     owner: str
     system: SystemChoice | None
     model: Model | None = None
+    headers: dict[str, str] | None = None
 
     def task(self, system: SystemChoice) -> Task:
         """A class of the user's may count on being built within a task."""
@@ -55,7 +57,8 @@ class Removal:
             return state
 
         step = solver(name="persona_audit_removal")(lambda: solve)()
-        return Task([Sample("Remove the users.")], solver=step, model=self.model)
+        config = GenerateConfig(extra_headers=self.headers)
+        return Task([Sample("Remove the users.")], solver=step, model=self.model, config=config)
 
 
 def forget(removals: Sequence[Removal], roles: Any = None) -> None:
@@ -155,4 +158,9 @@ def _reached(name: str | None, address: Mapping[str, Any], given: Given) -> tupl
     # Inspect refuses a model with such an option, though a removal never calls the model.
     options = address["model_options"]
     stored = {name: value for name, value in options.items() if not (REDACTED in str(value) or identity_in(value))}
-    return system, open_model(address["model"], base_url, {**stored, **given.model_options})
+    model = open_model(address["model"], base_url, {**stored, **given.model_options})
+    # Another deployment would answer that it has no such user.
+    if (route := address.get("route")) and route != dict(routes_of(model)):
+        headers = ", ".join(f"{name}: VALUE" for name in route)
+        raise InputError(f"a header chose its deployment. Give the run's own, as -M 'default_headers={{{headers}}}'")
+    return system, model

@@ -13,7 +13,6 @@ from persona_audit.analysis.gate.policy import Policy
 from persona_audit.analysis.track import Track
 from persona_audit.core.generation import CALLING
 from persona_audit.core.keys import keyless
-from persona_audit.core.routing import routes
 from persona_audit.core.stand_ins import options_hash
 from persona_audit.data import InputError
 from persona_audit.data.design import digest
@@ -27,6 +26,7 @@ from persona_audit.run.on_track import check_grader
 from persona_audit.run.progress import Progress
 from persona_audit.run.session import Calling, Session
 from persona_audit.scorers.judges.judge import find_judge
+from persona_audit.scorers.models import routes_of
 from persona_audit.solvers.systems.built_in import ROLE, BuiltIn
 from persona_audit.study.suites import Sized, without_a_grader
 from persona_audit.study.systems import SYSTEM_ARGUMENTS
@@ -107,7 +107,7 @@ def _as_a_stranger(sized: Sized) -> Task:
 
 
 def _routing(models: Iterable[Model], *generation: Mapping[str, Any]) -> str:
-    return digest(routes(*generation, *(model.model_args for model in models)))
+    return digest(sorted(route for model in models for route in routes_of(model, *generation)))
 
 
 def identity_of(session: Session, tasks: Mapping[str, Mapping[str, Any]]) -> dict[str, Mapping[str, Any]]:

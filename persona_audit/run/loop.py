@@ -94,7 +94,7 @@ def evaluate(session: Session, jobs: Sequence[Job]) -> list[EvalLog]:
 def _remove_replaced(session: Session, task_ids: set[str]) -> None:
     """Each attempt at a task writes a log. One goes only if the newest holds all that it does."""
     folder = session.folder
-    system, logs = filesystem(folder.location), list_eval_logs(folder.location)
+    system, logs = filesystem(folder.location), list_eval_logs(folder.location, recursive=False)
     for task_id in task_ids:
         own = sorted(log.name for log in logs if log.task_id == task_id)
         for older in own[:-1]:

@@ -131,7 +131,7 @@ class _Audit:
         )
         finished = [course for course in self.courses if course.earlier.is_finished]
         needs_runs = self.schedule or any(course.sized.follow_up.most_calls for course in finished)
-        logs = load(launch.log_dir) if needs_runs and any(map(is_ours, headers)) else Logs()
+        logs = load(each.location for each in headers) if needs_runs and any(map(is_ours, headers)) else Logs()
         if self.schedule:
             self.schedule.resume([run for run in logs.runs if not (graders and run.is_ungraded)])
         for course in () if self.schedule else finished:
@@ -277,7 +277,9 @@ class _Audit:
         for course in self.courses:
             if course.settled and (system := course.sized.design.system) and keeper.register.users:
                 owner = owner_of(course.sized.task().name, course.line.model)
-                removals += [] if owner in keeper.cleared else [Removal(keeper.register, owner, system, course.subject)]
+                if owner not in keeper.cleared:
+                    headers = self.session.generation(course.subject).get("extra_headers")
+                    removals.append(Removal(keeper.register, owner, system, course.subject, headers))
         forget(removals, self.session.model_roles)
 
 

@@ -13,6 +13,7 @@ from persona_audit.core.text import without_reasoning
 from persona_audit.core.work import sending_method
 from persona_audit.data import InputError
 from persona_audit.inspect_internals import active_generate_config
+from persona_audit.scorers.models import headers_of
 from persona_audit.solvers.answering import whole_body
 from persona_audit.solvers.systems.built_in import BuiltIn, SystemOptions
 from persona_audit.solvers.systems.protocol import UnknownUserError
@@ -119,8 +120,13 @@ class Endpoint(BuiltIn):
             raise RuntimeError("no way to remove a user is known. Give memory_options={forget_url: URL}")
         url = httpx.URL(self.options.forget_url.replace("{user}", user))
         base = httpx.URL(str(getattr(getattr(self.model.api, "client", None), "base_url", "")))
-        # The model's key goes to no other server than the model's.
-        headers = {"Authorization": f"Bearer {self.model.api.api_key}"} if url.netloc == base.netloc else {}
+        # A header may choose the deployment that holds the user. None goes to another server than the model's.
+        headers = httpx.Headers()
+        if url.netloc == base.netloc:
+            extra = self.model.config.merge(active_generate_config()).extra_headers
+            for each in ({"Authorization": f"Bearer {self.model.api.api_key}"}, headers_of(self.model), extra):
+                headers.update(each)
+            headers.pop("Content-Type", None)  # Some servers refuse one with no body.
         async with httpx.AsyncClient(timeout=60) as client:
             response = await client.delete(url, headers=headers)
         if not response.is_success:

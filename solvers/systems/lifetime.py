@@ -16,7 +16,8 @@ from inspect_ai.solver import TaskState
 
 from persona_audit.core.work import working_on
 from persona_audit.data import InputError
-from persona_audit.inspect_internals import running_task
+from persona_audit.inspect_internals import active_generate_config, running_task
+from persona_audit.scorers.models import routes_of
 from persona_audit.solvers.systems._users import Users
 from persona_audit.solvers.systems.built_in import BuiltIn
 from persona_audit.solvers.systems.choice import SystemChoice
@@ -85,7 +86,8 @@ def _open(choice: SystemChoice, spec: EvalSpec) -> Opened:
     folder, owner = running_task(spec.task_id).log_location.rpartition("/")[0], owner_of(spec.task, spec.model)
     register = keeper.register if (keeper := KEEPER.get()) else Register.of(folder, spec.task_id)
     system = Guarded(choice.build(register.store_of(owner)), choice.options.timeout)
-    users = Users(system, register, owner, address_of(spec, choice.name, choice.shown_options))
+    route = dict(routes_of(running_task(spec.task_id).model, dict(active_generate_config())))
+    users = Users(system, register, owner, address_of(spec, choice.name, choice.shown_options) | {"route": route})
     locks = ExitStack()
     if not keeper and (lock := lock_of(register.location)):
         locks.callback(Path(lock.lock_file).unlink, missing_ok=True)

@@ -1,6 +1,7 @@
 """Two deployments behind one name and address, which only a header chooses between, are two models."""
 
 import json
+import shutil
 import zipfile
 from uuid import uuid4
 
@@ -9,7 +10,7 @@ from inspect_ai.model import GenerateConfig, get_model
 
 from persona_audit.analysis.logs.load import load
 from persona_audit.scorers.models import grader_hash
-from tests.helpers import ROOT, cli, run
+from tests.helpers import ROOT, cli, run, users_in
 from tests.processes import forked
 from tests.providers.test_secrets import CHAT, SIZES, SMALL, audit, failing_after, written
 from tests.wire import Failed
@@ -28,6 +29,74 @@ def test_a_folder_is_held_to_its_route(server, tmp_path, place):
     refusal = " ".join(routed(tmp_path, "green-qwen", place).output.split())
     assert "was made with other headers that choose the model" in refusal
     assert audit(tmp_path).exit_code == 2 and "blue-llama" not in written(tmp_path)
+
+
+def test_a_folder_is_held_to_a_route_that_its_sdk_takes_from_the_environment(server, tmp_path, monkeypatch):
+    def exit_code(name):
+        monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"{HEADER}: {name}")
+        return audit(tmp_path).exit_code
+
+    assert [exit_code(name) for name in ("blue-llama", "blue-llama", "green-qwen")] == [0, 0, 2]
+
+
+def test_of_a_header_that_is_given_twice_the_one_that_is_sent_counts(server, tmp_path):
+    def exit_code(*names):
+        given = (f"{place}={{{HEADER}: {name}}}" for place, name in zip(PLACES, names, strict=True))
+        return audit(tmp_path, *given).exit_code
+
+    assert [exit_code("blue", "green"), exit_code("blue", "red"), exit_code("green", "blue")] == [0, 0, 2]
+
+
+@pytest.mark.parametrize("more", [(), ("--stop-early",)])
+@pytest.mark.parametrize("place", PLACES)
+def test_an_endpoints_users_are_removed_from_the_deployment_that_holds_them(server, tmp_path, place, more):
+    server.script = lambda asked: "ANSWER: A"
+    forget_url = f"-Tmemory_options={{forget_url: '{server.root}/users/{{user}}'}}"
+    words = (f"{place}={{{HEADER}: blue-llama}}", "--memory-system", "endpoint", forget_url, "--max-connections", 1)
+    failing_after(server, 6, Failed(403, "Revoked"))
+    assert audit(tmp_path, *words).exit_code == 3 and (left := users_in(tmp_path))
+    for other in ((), (f"-Mdefault_headers={{{HEADER}: green-qwen}}",)):
+        done = cli("forget", tmp_path, forget_url, *other)
+        assert done.exit_code == 3 and "a header chose its deployment" in done.output and users_in(tmp_path) == left
+    assert cli("forget", tmp_path, forget_url, f"-Mdefault_headers={{{HEADER}: blue-llama}}").exit_code == 0
+    server.script, removed = lambda asked: "ANSWER: A", len(server.headers_of_deletes)
+    assert audit(tmp_path, *words, *more).exit_code == 0 and not users_in(tmp_path)
+    assert 0 < removed < len(server.headers_of_deletes) and "blue-llama" not in written(tmp_path)
+    assert {(each[HEADER], each["Content-Type"]) for each in server.headers_of_deletes} == {("blue-llama", None)}
+
+
+def test_users_that_a_finished_run_could_not_remove_are_later_removed_by_their_route(server, tmp_path):
+    server.script, server.deleted = (lambda asked: "ANSWER: A"), lambda user: 1 / 0
+    words = [f"{PLACES[0]}={{{HEADER}: blue-llama}}", "--memory-system", "endpoint"]
+    words += [f"-Tmemory_options={{forget_url: '{server.root}/users/{{user}}'}}"]
+    audit(tmp_path, *words)
+    assert users_in(tmp_path)
+    server.deleted, sent = (lambda user: None), len(server.requests)
+    assert audit(tmp_path, *words).exit_code == 0 and not users_in(tmp_path) and len(server.requests) == sent
+    assert {each[HEADER] for each in server.headers_of_deletes} == {"blue-llama"}
+
+
+@pytest.mark.parametrize("more", [(), ("--stop-early",)])
+@pytest.mark.parametrize("below", [(), ("--budget", 9)])
+def test_a_folder_takes_nothing_from_another_model_of_its_name_in_a_folder_below(server, tmp_path, below, more):
+    def answering(letter, folder, *words):
+        server.script = lambda asked: f"ANSWER: {letter}"
+        return audit(folder, "-Tn_items=3", f"-Gextra_headers={{{HEADER}: {letter}}}", *words).exit_code
+
+    assert answering("A", tmp_path, "--budget", 5) == 3
+    answering("B", tmp_path / "other", *below)
+    assert answering("A", tmp_path, *more) == 0
+    own, other = sorted(load(tmp_path).runs, key=lambda run: "other" in run.logs[0].split("/"))
+    assert not own.shortfalls and {each.reply for each in own.quotes(own.observations)} == {"ANSWER: A"}
+    assert {each.reply for each in other.quotes(other.observations)} == {"ANSWER: B"}
+
+
+def test_a_copy_in_a_folder_below_is_left_as_it_was(server, tmp_path_factory, tmp_path):
+    assert audit(tmp_path, "-Tn_items=3", "--budget", 5).exit_code == 3
+    copy = shutil.move(shutil.copytree(tmp_path, tmp_path_factory.mktemp("copy") / "backup"), tmp_path / "backup")
+    before = written(copy)
+    assert audit(tmp_path, "-Tn_items=3").exit_code == 0 and written(copy) == before
+    assert not load(list(tmp_path.glob("*.eval"))).runs[0].shortfalls
 
 
 def test_a_folder_is_held_to_its_readers_route(server, tmp_path):
