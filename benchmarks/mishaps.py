@@ -4,7 +4,7 @@ Run it from the repository: python -m benchmarks.mishaps [FIRST_SEED] [HOW_MANY]
 
 With seeds 0 to 199, with and without a memory system and a grader, all 200 folders end with the figures of an unbroken
 run, no user left and no budget passed. Over their 224 kills, interrupts and outages, 162 requests are answered twice,
-all of them in flight at the time.
+all of them in flight at the time. With `in_a_follow_up`, seeds 0 to 14 all end in the same way.
 """
 
 import os
